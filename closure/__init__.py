@@ -1,0 +1,1 @@
+"""Subgrid closures, classical and learned, and their training."""

@@ -1,0 +1,1 @@
+"""Statistics, reference data, scores, figures and reports. Needs neither MPI nor Dedalus."""

@@ -1,0 +1,1 @@
+"""Cases, recipes, the run driver and the command line."""

@@ -1,0 +1,1 @@
+"""Flow solvers and their MPI transforms. Defines what a closure is and imports none."""

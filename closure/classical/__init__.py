@@ -1,0 +1,1 @@
+"""Eddy-viscosity closures."""

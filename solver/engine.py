@@ -1,0 +1,49 @@
+"""What a back end is: something that holds a velocity field and advances it under a given force."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from eddywall.solver.channel import Channel
+from eddywall.solver.flow import Flow
+from eddywall.solver.grid import Grid
+
+
+class Engine(Protocol):
+    """Velocities and forces are columns [3, y, kz, kx] on `grid`. Everything else is shared between back ends."""
+
+    grid: Grid
+    flow: Flow
+
+    def velocity(self) -> Tensor: ...
+
+    def set_velocity(self, velocity: Tensor) -> None:
+        """Start from a solenoidal field that meets the wall conditions."""
+
+    def set_dt(self, dt: float) -> None:
+        """Prepare for steps of `dt`."""
+
+    def advance(self, force: Tensor | None) -> None:
+        """Take one step, holding `force` fixed."""
+
+
+class TorchEngine:
+    """The torch back end."""
+
+    def __init__(self, grid: Grid, flow: Flow) -> None:
+        self.grid, self.flow = grid, flow
+        self.channel = Channel(grid, flow)
+
+    def velocity(self) -> Tensor:
+        return self.channel.velocity(self.state)
+
+    def set_velocity(self, velocity: Tensor) -> None:
+        self.state = self.channel.state(velocity)
+
+    def set_dt(self, dt: float) -> None:
+        self.time_step = self.channel.time_step(dt)
+
+    @torch.no_grad()
+    def advance(self, force: Tensor | None) -> None:
+        self.state = self.channel.step(self.state, self.time_step, force)

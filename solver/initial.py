@@ -1,0 +1,67 @@
+"""An initial field that becomes turbulent, the same on any back end and any number of ranks."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eddywall.solver import chebyshev
+from eddywall.solver.channel import Channel
+from eddywall.solver.flow import Flow, estimated_friction_reynolds
+from eddywall.solver.grid import Grid
+
+RMS_VELOCITY = 0.1
+EDDY_WAVENUMBERS = (3.0, 6.0)  # in x and z
+SHAPES = 4  # polynomials in y; with the wall factors they need ny >= 8
+
+
+def turbulent_start(grid: Grid, flow: Flow, seed: int) -> Tensor:
+    """A turbulent mean profile of unit bulk velocity plus strong random eddies, as columns [3, y, kz, kx]."""
+    velocity = _eddies(grid, seed)
+    weights = chebyshev.averaging_weights(grid.modes[1])
+    multiplicity = np.where(np.arange(grid.modes[0] // 2) == 0, 1, 2)[grid.kx_block]
+    energy = grid.ranks.sum(torch.tensor(np.einsum("cyzx,y,x", abs(velocity) ** 2, weights, multiplicity)))
+    velocity *= RMS_VELOCITY * math.sqrt(3 / energy)
+
+    channel = Channel(grid, flow)
+    if grid.holds_mean:
+        profile = channel.basis.projection[0] @ _reichardt(grid.points, 1 / float(flow.viscosity))
+        velocity[0, :, 0, 0] = channel.basis.synthesis[0] @ profile / (channel.basis.average @ profile)
+    return torch.as_tensor(velocity, dtype=grid.dtype.to_complex(), device=grid.device)
+
+
+def _reichardt(y: np.ndarray, re_bulk: float) -> np.ndarray:
+    """Reichardt's law of the wall, in a wall distance that is smooth across the centre."""
+    y_plus = estimated_friction_reynolds(re_bulk) * (1 - y**2) / 2
+    return np.log1p(0.41 * y_plus) / 0.41 + 7.8 * (1 - np.exp(-y_plus / 11) - y_plus / 11 * np.exp(-y_plus / 3))
+
+
+def _eddies(grid: Grid, seed: int) -> np.ndarray:
+    """Random solenoidal modes that meet the wall conditions exactly. Each kx has its own random stream."""
+    _, ny, nz = grid.modes
+    y = grid.points[:, None]
+    shapes, slopes = (chebyshev.evaluation(SHAPES, grid.points, derivative=order) for order in (0, 1))
+    bump = 1 - y**2
+    first_kx, first_kz = 2 * np.pi / grid.box
+    kz = first_kz * np.fft.fftfreq(nz, 1 / nz)
+    scale_x, scale_z = max(EDDY_WAVENUMBERS[0], first_kx), max(EDDY_WAVENUMBERS[1], first_kz)
+
+    indices = range(grid.kx_block.start, grid.kx_block.stop)
+    velocity = np.zeros((3, ny, nz, len(indices)), dtype=np.complex128)
+    for column, index in enumerate(indices):
+        kx = first_kx * index
+        noise = np.random.default_rng([seed, index]).normal(size=(2, SHAPES, nz, 2)) @ [1, 1j]
+        if index == 0:
+            noise = (noise + noise[..., -np.arange(nz)].conj()) / math.sqrt(2)
+        noise[..., nz // 2] = 0
+        k = np.hypot(kx, kz)
+        noise *= np.exp(-((kx / scale_x) ** 2 + (kz / scale_z) ** 2) / 2)
+        amplitude = noise[0] * k / (k + 3)
+        v_slope = (bump**2 * slopes - 4 * y * bump * shapes) @ amplitude
+        eta = (bump * shapes) @ noise[1] * k
+        inverse = 1j / np.where(k > 0, k**2, np.inf)
+        velocity[0, ..., column] = inverse * (kx * v_slope - kz * eta)
+        velocity[1, ..., column] = (bump**2 * shapes) @ amplitude
+        velocity[2, ..., column] = inverse * (kz * v_slope + kx * eta)
+    return velocity

@@ -21,7 +21,7 @@ def turbulent_start(grid: Grid, flow: Flow, seed: int) -> Tensor:
     velocity = _eddies(grid, seed)
     weights = chebyshev.averaging_weights(grid.modes[1])
     multiplicity = np.where(np.arange(grid.modes[0] // 2) == 0, 1, 2)[grid.kx_block]
-    energy = grid.ranks.sum(torch.tensor(np.einsum("cyzx,y,x", abs(velocity) ** 2, weights, multiplicity)))
+    energy = grid.ranks.sum(torch.tensor(np.einsum("cyzx,y,x->", abs(velocity) ** 2, weights, multiplicity)))
     velocity *= RMS_VELOCITY * math.sqrt(3 / energy)
 
     channel = Channel(grid, flow)

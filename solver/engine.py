@@ -29,21 +29,25 @@ class Engine(Protocol):
 
 
 class TorchEngine:
-    """The torch back end."""
+    """The torch back end. Its tensors change in place, so that a CUDA graph can replay a step."""
 
     def __init__(self, grid: Grid, flow: Flow) -> None:
         self.grid, self.flow = grid, flow
         self.channel = Channel(grid, flow)
+        self.state = self.channel.laplacian.new_zeros(2, *self.channel.laplacian.shape, dtype=grid.dtype.to_complex())
+        self.time_step = self.channel.time_step(1.0)
 
     def velocity(self) -> Tensor:
         return self.channel.velocity(self.state)
 
     def set_velocity(self, velocity: Tensor) -> None:
-        self.state = self.channel.state(velocity)
+        self.state.copy_(self.channel.state(velocity))
 
     def set_dt(self, dt: float) -> None:
-        self.time_step = self.channel.time_step(dt)
+        for old, new in zip(self.time_step, self.channel.time_step(dt), strict=True):
+            for table, values in zip(old[1:], new[1:], strict=True):
+                table.copy_(values)
 
     @torch.no_grad()
     def advance(self, force: Tensor | None) -> None:
-        self.state = self.channel.step(self.state, self.time_step, force)
+        self.state.copy_(self.channel.step(self.state, self.time_step, force))

@@ -10,7 +10,7 @@ from eddywall.solver.fourier import to_grid
 from eddywall.solver.grid import Grid
 
 # The CFL number is dt max(|u - frame| k_x + |v| k_y + |w| k_z), with the largest resolved wavenumbers.
-DEFAULT_CFL = 2.0
+DEFAULT_CFL = 2.4
 # The closure's force is held over a step, as in forward Euler, which is stable to dt * rate = 2.
 DAMPING_LIMIT = 1.8
 

@@ -1,0 +1,30 @@
+"""Closures by name or by file."""
+
+from pathlib import Path
+
+from eddywall.closure.classical.gradient_models import AnisotropicMinimumDissipation, Vreman, Wale
+from eddywall.closure.classical.smagorinsky import DynamicSmagorinsky, Smagorinsky
+from eddywall.closure.weights import Provenance, load_weights
+from eddywall.solver.closure import Closure
+
+CLASSICAL: dict[str, type[Closure]] = {
+    "smagorinsky": Smagorinsky,
+    "dynamic-smagorinsky": DynamicSmagorinsky,
+    "vreman": Vreman,
+    "wale": Wale,
+    "amd": AnisotropicMinimumDissipation,
+}
+SHIPPED = {"pou-mor": Path(__file__).parent / "shipped" / "pou-mor.safetensors"}
+NAMES = ("none", *CLASSICAL, *SHIPPED)
+
+
+def load_closure(model: str) -> tuple[Closure | None, Provenance | None]:
+    """The closure that `model` names, and for a learned one where its weights came from."""
+    if model == "none":
+        return None, None
+    if model in CLASSICAL:
+        return CLASSICAL[model](), None
+    path = SHIPPED.get(model, Path(model).expanduser())
+    if not path.is_file():
+        raise FileNotFoundError(f"{model!r} is neither a file nor one of {', '.join(NAMES)}")
+    return load_weights(path)

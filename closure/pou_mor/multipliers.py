@@ -1,0 +1,58 @@
+"""The experts' Fourier multipliers g(k): networks of the wavenumber as a share of the grid's cut-off."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from eddywall.closure.pou_mor.position import perceptron
+from eddywall.solver.fourier import multiplicity
+from eddywall.solver.grid import Grid
+
+# Each stress (xx, yy, zz, xy, xz, yz) takes one horizontal derivative of each of u, v and w: the one that gives it
+# the right sign in the mirror z -> -z.
+DERIVATIVES = ("xxxxzz", "xxxxzz", "zzzzxx")
+INPUTS = 4  # u, v, w and the stress's own strain
+FILTERS = 9  # six strains and three velocities, for the pointwise networks
+
+
+class Tables(NamedTuple):
+    """The multipliers on one grid, flat over (kz, kx, real and imaginary part)."""
+
+    experts: Tensor  # [INPUTS * 6, expert, modes]
+    filters: Tensor  # [FILTERS, modes]
+    largest: Tensor  # [INPUTS * 6, expert]: how strongly each multiplier can damp, in units of the cut-off
+    average: Tensor  # [modes]: sums a product of coefficients to a plane mean
+    small_scales: Tensor  # [modes]: the same, weighted by (k / cut-off)^2
+    is_mean: Tensor  # [modes]
+
+
+class Multipliers(torch.nn.Module):
+    """They are real and even in kx and kz, so they keep spectra Hermitian and respect the mirror in z."""
+
+    def __init__(self, experts: int, width: int) -> None:
+        super().__init__()
+        self.experts = perceptron(2, width, INPUTS * 6 * experts)
+        self.filters = perceptron(2, width, FILTERS)
+
+    def forward(self, grid: Grid) -> Tables:
+        nx, _, nz = grid.modes
+        kz = 2 * torch.fft.fftfreq(nz, dtype=grid.dtype, device=grid.device)[:, None]
+        kx = torch.arange(nx // 2, dtype=grid.dtype, device=grid.device) * (2 / nx)
+        average = multiplicity(kx).expand(nz, -1).flatten()
+        kx, kz = (k.flatten() for k in torch.broadcast_tensors(kx, kz))
+        size = torch.hypot(kx, kz)
+        is_fluctuation = size > 0
+        inputs = 4 * torch.stack([kx, kz.abs()], dim=-1) - 2
+
+        raw = self.experts(inputs).T.reshape(INPUTS * 6, -1, len(size))
+        derivatives = torch.stack([kx if axis == "x" else kz for axis in "".join(DERIVATIVES)])
+        couplings = raw[:-6] * derivatives[:, None]
+        viscosities = softplus(raw[-6:] + 2 * size - 2) * is_fluctuation
+        largest = torch.cat([couplings.abs() * size, viscosities * size**2]).amax(-1).detach()
+        filters = torch.sigmoid(self.filters(inputs).T + 4 * size - 2) * torch.tanh(4 * size)
+
+        tables = (torch.cat([couplings, viscosities]), filters, average, average * size**2, 1.0 * ~is_fluctuation)
+        experts, filters, *rest = (torch.stack([table, table], dim=-1).flatten(-2).to(grid.dtype) for table in tables)
+        return Tables(experts, filters, largest, *rest)

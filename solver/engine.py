@@ -15,6 +15,7 @@ class Engine(Protocol):
 
     grid: Grid
     flow: Flow
+    fits_cuda_graph: bool  # whether a whole step stays on the device, and changes its tensors in place
 
     def velocity(self) -> Tensor: ...
 
@@ -30,6 +31,8 @@ class Engine(Protocol):
 
 class TorchEngine:
     """The torch back end. Its tensors change in place, so that a CUDA graph can replay a step."""
+
+    fits_cuda_graph = True
 
     def __init__(self, grid: Grid, flow: Flow) -> None:
         self.grid, self.flow = grid, flow

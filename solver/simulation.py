@@ -28,7 +28,7 @@ class Simulation:
         self.mean_stress, self.damping_rate = grid.tensor([[0.0] * grid.modes[1]] * 6), grid.tensor(0.0)
         self._dt, self._device_dt = math.nan, grid.tensor(0.0)
         is_small = math.prod(grid.modes) <= MOST_MODES_IN_A_GRAPH
-        use_graph = grid.device.type == "cuda" and grid.ranks.size == 1 and is_small
+        use_graph = engine.fits_cuda_graph and grid.device.type == "cuda" and grid.ranks.size == 1 and is_small
         self._step = graphed(self._advance) if use_graph else self._advance
 
     def velocity(self) -> Tensor:

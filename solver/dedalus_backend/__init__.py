@@ -1,0 +1,1 @@
+"""The parts of the Dedalus back end. Only `layout` can be imported without Dedalus."""

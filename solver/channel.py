@@ -7,18 +7,24 @@ With N = (u - frame velocity) x curl u + force, and eta = dz u - dx w:
 
 The mean flow obeys the same Helmholtz equation as eta, so eta's empty (0, 0) mode holds U + i W.
 A state is the amplitudes of v and eta in the wall-normal eigenbasis, as columns: [2, ..., ny - 2, kz, kx].
+One flow on the CPU that needs no gradient is stepped by `kernels`, from the same `pointwise` formulas and tables.
 """
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 
+from eddywall.solver import kernels, pointwise
 from eddywall.solver.flow import Flow
 from eddywall.solver.fourier import dealiased_shape, to_grid, to_modes
 from eddywall.solver.grid import Grid, along_y
 from eddywall.solver.time_scheme import SPALART_MOSER_ROGERS, Stage
 from eddywall.solver.wall_normal import wall_normal_basis
+
+if TYPE_CHECKING:
+    from eddywall.solver.kernels.stepper import Stepper
 
 
 class ImplicitSolve(NamedTuple):
@@ -43,28 +49,25 @@ class Channel:
         self.wall_slope, self.wall_source = grid.tensor(self.basis.wall_slope), grid.tensor(self.basis.wall_source)
         self.uniform, self.average = grid.tensor(self.basis.uniform), grid.tensor(self.basis.average)
 
-        self.k_squared = grid.column_kx**2 + grid.kz**2
-        self.laplacian = grid.tensor(self.basis.eigenvalues)[:, None, None] - self.k_squared
+        is_mean = (grid.column_kx == 0) & (grid.kz == 0)
+        self.k = pointwise.wavenumbers(grid.column_kx, grid.kz, is_mean.to(grid.dtype))
+        self.laplacian = grid.tensor(self.basis.eigenvalues)[:, None, None] - self.k.k_squared
         self.diffusion = grid.per_flow(flow.viscosity) * self.laplacian
-        is_mean = (self.k_squared == 0).to(grid.dtype)
-        self.is_fluctuation = 1 - is_mean
-        self.ikx, self.ikz = 1j * grid.column_kx, 1j * grid.kz
-        self.eta_from_u, self.eta_from_w = self.ikz + is_mean, 1j * is_mean - self.ikx
-        norm = self.k_squared + is_mean
-        self.u_from_slope, self.w_from_slope = self.ikx / norm, self.ikz / norm
-        self.u_from_eta, self.w_from_eta = self.eta_from_u.conj() / norm, self.eta_from_w.conj() / norm
 
     def state(self, velocity: Tensor) -> Tensor:
         """The state of a solenoidal velocity [3, ..., y, kz, kx], made to meet the wall conditions."""
         u, v, w = velocity
-        state = along_y(self.projection[0], torch.stack([v, self.eta_from_u * u + self.eta_from_w * w]))
+        state = along_y(self.projection[0], torch.stack([v, pointwise.horizontal_curl(self.k, u, w)]))
         return torch.stack([self._clamp(state[0], self._wall_response(1 / self.laplacian)), state[1]])
 
     def velocity(self, state: Tensor) -> Tensor:
         """The velocity of a state, as columns: [3, ..., y, kz, kx]."""
-        v, eta = along_y(self.synthesis[0], state)
-        u, w = self._horizontal(along_y(self.synthesis[1], state[0]), eta)
-        velocity = torch.stack([u, v, w])
+        if self._is_fused(state):
+            velocity = self._stepper.velocity(state)
+        else:
+            v, eta = along_y(self.synthesis[0], state)
+            u, w = pointwise.horizontal_velocity(self.k, along_y(self.synthesis[1], state[0]), eta)
+            velocity = torch.stack([u, v, w])
         if self.grid.holds_mean:
             velocity[..., 0, 0].imag.zero_()
         return velocity
@@ -80,8 +83,16 @@ class Channel:
             solves.append(ImplicitSolve(stage, gain, self._wall_response(gain / self.laplacian), drive))
         return tuple(solves)
 
+    def retime(self, time_step: TimeStep, dt: float | Tensor) -> None:
+        """Change the dt of `time_step` in place, as a CUDA graph needs."""
+        for old, new in zip(time_step, self.time_step(dt), strict=True):
+            for table, values in zip(old[1:], new[1:], strict=True):
+                table.copy_(values)
+
     def step(self, state: Tensor, time_step: TimeStep, force: Tensor | None = None) -> Tensor:
         """Advance by one step, holding `force` (columns [3, ..., y, kz, kx]) fixed over the stages."""
+        if self._is_fused(state, time_step[0].gain, *([] if force is None else [force])):
+            return self._stepper.step(state, time_step, force)
         previous = None
         for solve in time_step:
             advection = self.advection(state)
@@ -94,9 +105,9 @@ class Channel:
         """(u - frame velocity) x curl u, dealiased in x and z, as columns."""
         nx, _, nz = self.grid.modes
         (v, eta), (dv, deta) = along_y(self.synthesis[0], state), along_y(self.synthesis[1], state)
-        u, w = self._horizontal(dv, eta)
-        du, dw = self._horizontal(along_y(self.synthesis[2], state[0]), deta)
-        fields = torch.stack([u, v, w, dw - self.ikz * v, eta * self.is_fluctuation, self.ikx * v - du])
+        u, w = pointwise.horizontal_velocity(self.k, dv, eta)
+        ddv = along_y(self.synthesis[2], state[0])
+        fields = torch.stack([u, v, w, *pointwise.vorticity(self.k, v, ddv, eta, deta)])
         if self.grid.holds_mean:
             fields[0, ..., 0, 0] -= self.flow.frame_velocity
         velocity, vorticity = to_grid(self.grid.transpose.to_planes(fields), dealiased_shape(nz, nx)).chunk(2)
@@ -105,35 +116,30 @@ class Channel:
     def tendency(self, force: Tensor) -> Tensor:
         """The rate of change of the state under `force` and the driving pressure gradient."""
         force_x, force_y, force_z = force
-        curl = torch.addcmul(self.eta_from_u * force_x, self.eta_from_w, force_z)
-        divergence = torch.addcmul(self.ikx * force_x, self.ikz, force_z)
-        lap_v = torch.addcmul(
-            along_y(self.projection[1], divergence), self.k_squared, along_y(self.projection[0], force_y)
-        )
-        eta = along_y(self.projection[0], curl)
+        divergence_slope = along_y(self.projection[1], pointwise.horizontal_divergence(self.k, force_x, force_z))
+        v = pointwise.v_tendency(self.k, self.laplacian, divergence_slope, along_y(self.projection[0], force_y))
+        eta = along_y(self.projection[0], pointwise.horizontal_curl(self.k, force_x, force_z))
         if self.grid.holds_mean and self.flow.pressure_gradient is not None:
             eta[..., 0, 0] += self.flow.pressure_gradient * self.uniform
-        return torch.stack([lap_v / -self.laplacian, eta])
+        return torch.stack([v, eta])
 
     def solve_viscous(self, state: Tensor, tendency: Tensor, previous: Tensor | None, solve: ImplicitSolve) -> Tensor:
-        """One stage, as an increment so that float32 round-off does not bias the slow modes."""
-        alpha, beta, gamma, zeta = solve.stage
-        rate = torch.addcmul(gamma * tendency, self.diffusion, state, value=alpha + beta)
-        if previous is not None:
-            rate = torch.add(rate, previous, alpha=zeta)
-        v, eta = torch.addcmul(state, solve.gain, rate)
+        """One stage, which ends with the wall conditions met and, if it is held, the flow rate."""
+        v, eta = pointwise.advance(state, tendency, previous, solve.stage, self.diffusion, solve.gain)
         state = torch.stack([self._clamp(v, solve.wall_response), eta])
         if self.grid.holds_mean and self.flow.pressure_gradient is None:
             deficit = 1 - eta[..., 0, 0].real @ self.average
             state[1, ..., 0, 0] += deficit[..., None] * solve.drive_response
         return state
 
-    def _horizontal(self, v_slope: Tensor, eta: Tensor) -> tuple[Tensor, Tensor]:
-        """u and w from continuity and the definition of eta."""
-        return (
-            torch.addcmul(self.u_from_slope * v_slope, self.u_from_eta, eta),
-            torch.addcmul(self.w_from_slope * v_slope, self.w_from_eta, eta),
-        )
+    def _is_fused(self, state: Tensor, *others: Tensor) -> bool:
+        return state.ndim == 4 and kernels.accept(state, *others)
+
+    @cached_property
+    def _stepper(self) -> "Stepper":
+        from eddywall.solver.kernels.stepper import Stepper
+
+        return Stepper(self.grid, self.flow, self.basis)
 
     def _wall_response(self, gain: Tensor) -> Tensor:
         """`gain` over the wall slope that it gives to the wall source of the same parity."""

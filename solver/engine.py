@@ -47,9 +47,7 @@ class TorchEngine:
         self.state.copy_(self.channel.state(velocity))
 
     def set_dt(self, dt: float) -> None:
-        for old, new in zip(self.time_step, self.channel.time_step(dt), strict=True):
-            for table, values in zip(old[1:], new[1:], strict=True):
-                table.copy_(values)
+        self.channel.retime(self.time_step, dt)
 
     @torch.no_grad()
     def advance(self, force: Tensor | None) -> None:

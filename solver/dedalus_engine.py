@@ -10,10 +10,16 @@ from eddywall.solver.dedalus_backend.columns import Columns
 from eddywall.solver.dedalus_backend.domain import Domain
 from eddywall.solver.dedalus_backend.equations import channel_equations
 from eddywall.solver.dedalus_backend.layout import Modes, check_ranks, kx_blocks
-from eddywall.solver.dedalus_backend.library import d3
+from eddywall.solver.dedalus_backend.library import d3, matsolvers
 from eddywall.solver.flow import Flow
 from eddywall.solver.grid import Grid
 from eddywall.solver.ranks import Ranks
+
+
+class _BandedLU(matsolvers.SuperluNaturalFactorizedTranspose):  # type: ignore[name-defined]
+    """The matrices are narrow bands with a thin border: reordering and supernodes would only add work."""
+
+    relax = panel_size = 1
 
 
 class DedalusEngine:
@@ -39,7 +45,7 @@ class DedalusEngine:
         self.equations = channel_equations(domain, flow)
         # One matrix for each kx, rather than each (kx, kz), saves most of Dedalus's time in Python.
         self.solver = self.equations.problem.build_solver(
-            d3.RKSMR, matrix_coupling=(False, True, True), enforce_real_cadence=None
+            d3.RKSMR, matrix_coupling=(False, True, True), matsolver=_BandedLU, enforce_real_cadence=None
         )
         self._dt = math.nan
 
@@ -50,6 +56,8 @@ class DedalusEngine:
     def set_velocity(self, velocity: Tensor) -> None:
         grid, unknowns = self.grid, self.equations.problem.local_namespace
         u, v, w = velocity.detach().to(grid.device, torch.complex128)
+        for multiplier in self.equations.multipliers:
+            multiplier["c"] = 0
         self.columns.write(unknowns["v"], v.cpu())
         self.columns.write(unknowns["eta"], (1j * (grid.kz * u - grid.column_kx * w)).cpu())
         for name, component in (("U", u), ("W", w)):

@@ -17,6 +17,7 @@ class Equations(NamedTuple):
     problem: Any
     velocity: Vector  # in terms of the unknowns
     force: Vector  # fields to set between steps
+    multipliers: list[Operand]  # unknowns that enforce a constraint; their past values have no effect on the flow
 
 
 def channel_equations(domain: Domain, flow: Flow) -> Equations:
@@ -28,7 +29,8 @@ def channel_equations(domain: Domain, flow: Flow) -> Equations:
     tau_v, tau_lap_v, tau_eta = (_taus(domain, name, "xz") for name in ("v", "lap_v", "eta"))
     tau_U, tau_W = (_taus(domain, name, "") for name in ("U", "W"))
     drive = domain.field("drive", "")  # -dP/dx
-    problem = d3.IVP([v, eta, U, W, *tau_v, *tau_lap_v, *tau_eta, *tau_U, *tau_W, drive])
+    multipliers = [*tau_v, *tau_lap_v, *tau_eta, *tau_U, *tau_W, drive]
+    problem = d3.IVP([v, eta, U, W, *multipliers])
 
     # Continuity and the definition of eta give the other two components.
     u = domain.solve_planes(dz(eta) - dx(dy(v)), mean=U)
@@ -57,7 +59,7 @@ def channel_equations(domain: Domain, flow: Flow) -> Equations:
         problem.add_equation((d3.Integrate(U) / 2, 1))
     else:
         problem.add_equation((drive, flow.pressure_gradient))
-    return Equations(problem, (u, Copy(v), w), force)
+    return Equations(problem, (u, Copy(v), w), force, multipliers)
 
 
 def _taus(domain: Domain, name: str, axes: str) -> tuple[Operand, Operand]:

@@ -28,3 +28,4 @@ def _import_quietly() -> ModuleType:
 _load_fftw()
 d3 = _import_quietly()
 Copy = importlib.import_module("dedalus.core.operators").Copy
+matsolvers = importlib.import_module("dedalus.libraries.matsolvers")

@@ -1,1 +1,5 @@
 """Cases, recipes, the run driver and the command line."""
+
+from pathlib import Path
+
+CASES = Path(__file__).parent / "cases"

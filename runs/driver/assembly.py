@@ -1,0 +1,88 @@
+"""Checks that a case can run on this machine, and builds its simulation."""
+
+import importlib.util
+import math
+import os
+from pathlib import Path
+
+import torch
+
+from eddywall.closure.catalogue import load_closure
+from eddywall.closure.weights import Provenance
+from eddywall.runs.schema import Case
+from eddywall.solver.closure import Closure
+from eddywall.solver.engine import Engine, TorchEngine
+from eddywall.solver.grid import Grid
+from eddywall.solver.ranks import Ranks
+
+BYTES_PER_MODE = {("torch", "float32"): 400, ("torch", "float64"): 800, ("dedalus", "float64"): 2000}
+BYTES_PER_MATRIX_ENTRY = 100  # every rank holds a dozen dense float64 matrices of ny x ny
+CONTAINER_MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+
+
+def host_ranks(ranks: Ranks) -> tuple[int, int]:
+    """This rank's place among those that share its host, and their number."""
+    if ranks.comm is None:
+        return 0, 1
+    hosts = ranks.comm.allgather(os.uname().nodename)
+    return hosts[: ranks.rank].count(hosts[ranks.rank]), hosts.count(hosts[ranks.rank])
+
+
+def choose_device(case: Case, local_rank: int) -> torch.device:
+    """The host's GPUs are dealt to its ranks in turn."""
+    if case.solver.device == "cpu" or (case.solver.device == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise ValueError("solver.device: cuda was asked for, but torch finds no GPU")
+    device = torch.device("cuda", local_rank % torch.cuda.device_count())
+    torch.cuda.set_device(device)
+    return device
+
+
+def check_feasible(case: Case, ranks: Ranks, local_size: int, device: torch.device) -> None:
+    nx, ny, _ = case.grid.modes
+    if ranks.size > (most := min(nx // 2, ny)):
+        raise ValueError(
+            f"grid.modes: {list(case.grid.modes)} can be shared by at most min(nx / 2, ny) = {most} ranks, "
+            f"not {ranks.size}"
+        )
+    if case.solver.backend == "dedalus" and importlib.util.find_spec("dedalus") is None:
+        raise ValueError("solver.backend: Dedalus is not installed; install it, or set solver.backend=torch")
+    _check_memory(case, ranks, local_size, device)
+
+
+def _check_memory(case: Case, ranks: Ranks, local_size: int, device: torch.device) -> None:
+    solver, modes = case.solver, case.grid.modes
+    per_rank = BYTES_PER_MODE[solver.backend, solver.precision] * math.prod(modes) / ranks.size
+    per_rank += BYTES_PER_MATRIX_ENTRY * modes[1] ** 2
+    if device.type == "cuda" and solver.backend == "torch":
+        needed = per_rank * math.ceil(local_size / torch.cuda.device_count())
+        place, present = "GPU", torch.cuda.get_device_properties(device).total_memory
+    else:
+        place, needed, present = "host", per_rank * local_size, _host_memory()
+    if needed > present:
+        raise ValueError(
+            f"grid.modes: {list(modes)} needs about {needed / 1e9:,.1f} GB of memory on this {place}, "
+            f"which has {present / 1e9:,.1f} GB"
+        )
+
+
+def _host_memory() -> int:
+    limits = [path.read_text().strip() for path in CONTAINER_MEMORY_LIMITS if path.is_file()]
+    return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *map(int, filter(str.isdigit, limits))])
+
+
+def case_closure(case: Case) -> tuple[Closure | None, Provenance | None]:
+    try:
+        return load_closure(case.closure.model)
+    except (ValueError, OSError) as error:
+        raise ValueError(f"closure.model: {error}") from error
+
+
+def build_engine(case: Case, ranks: Ranks, device: torch.device) -> Engine:
+    modes, box, flow = case.grid.modes, case.flow.box, case.flow.build()
+    if case.solver.backend == "dedalus":
+        from eddywall.solver.dedalus_engine import DedalusEngine
+
+        return DedalusEngine(modes, box, flow, ranks=ranks, device=device)
+    return TorchEngine(Grid(modes, box, ranks=ranks, dtype=getattr(torch, case.solver.precision), device=device), flow)

@@ -1,0 +1,41 @@
+"""Chooses dt from a ladder of fixed values, and changes it seldom: Dedalus refactorises its matrices each time."""
+
+import math
+from dataclasses import dataclass, field
+
+RUNGS_PER_DOUBLING = 8
+LONGEST_DT = 0.25  # a quiescent flow sets no limit of its own
+PATIENCE = 20  # readings in a row that must allow a higher rung
+FAR_BELOW = 5  # rungs under the limit from which dt climbs at once
+FIRST_STEP_SHARE = 1 / 256  # of the advective limit; the closure's limit is unknown until it has been called
+
+
+def highest_rung(limit: float) -> int:
+    return math.floor(RUNGS_PER_DOUBLING * math.log2(min(limit, LONGEST_DT)))
+
+
+@dataclass
+class Ladder:
+    """dt = 2^(rung / 8). `allowed` holds the highest stable rung at each of the latest readings."""
+
+    rung: int
+    allowed: list[int] = field(default_factory=list)
+
+    @classmethod
+    def for_first_step(cls, advective_limit: float) -> "Ladder":
+        return cls(highest_rung(advective_limit * FIRST_STEP_SHARE))
+
+    @property
+    def dt(self) -> float:
+        return 2 ** (self.rung / RUNGS_PER_DOUBLING)
+
+    def follow(self, limit: float) -> None:
+        """Take in a reading of the longest stable step."""
+        highest = highest_rung(limit)
+        self.allowed = [*self.allowed, highest][-PATIENCE:]
+        if highest < self.rung:
+            self.rung = highest
+        elif highest >= self.rung + FAR_BELOW:
+            self.rung = highest - 1
+        elif len(self.allowed) == PATIENCE:
+            self.rung = max(self.rung, min(self.allowed))

@@ -1,0 +1,87 @@
+"""Decides whether a case may start in a folder, or go on from the checkpoint there."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from eddywall.postprocess.statistics import STATISTICS_FILE
+from eddywall.runs.driver import checkpoints
+from eddywall.runs.driver.folder import CHECKPOINT_FOLDER, SUMMARY_FILE
+from eddywall.runs.driver.state import RunState
+from eddywall.runs.launch import together
+from eddywall.runs.schema import Case
+from eddywall.solver.ranks import Ranks
+
+PHYSICS = ("flow.re_bulk", "flow.re_tau", "flow.box", "grid.modes", "seed")
+
+
+class Resumption(NamedTuple):
+    checkpoint: Path
+    state: RunState
+    case: Case  # with the checkpoint's `time.average_from` where the case left it open
+
+
+def find_resumption(
+    case: Case, closure_sha256: str | None, out: Path, ranks: Ranks, *, resume: bool, say: Callable[[str], None]
+) -> Resumption | None:
+    """Nothing for a folder that holds no run. Every rank calls this."""
+    folder = out / CHECKPOINT_FOLDER
+    with together(ranks):
+        is_used = any((out / name).exists() for name in (STATISTICS_FILE, SUMMARY_FILE))
+        is_used |= bool(checkpoints.saved_checkpoints(folder))
+        if is_used and not resume:
+            raise ValueError(
+                f"--out: {out} already holds a run; pass --resume to go on with it, or name another folder"
+            )
+    if not is_used:
+        if resume:
+            say(f"There is no run to resume in {out}, so this one starts from the beginning.")
+        return None
+    checkpoint = checkpoints.newest_sound_checkpoint(folder, ranks, say)
+    with together(ranks):
+        state = checkpoints.read_run_state(checkpoint)
+        if case.time.average_from is None:
+            case = case.averaged_from(state.case["time"]["average_from"])
+        if changes := _physics_changes(case, closure_sha256, state) + _time_conflicts(case, state):
+            raise ValueError(f"cannot resume {out}: {'; '.join(changes)}")
+    with together(ranks):
+        if ranks.rank == 0:
+            checkpoints.set_aside_newer(checkpoint)
+    return Resumption(checkpoint, state, case)
+
+
+def _value(table: Any, key: str) -> Any:
+    for name in key.split("."):
+        table = table[name]
+    return table
+
+
+def _physics_changes(case: Case, closure_sha256: str | None, state: RunState) -> list[str]:
+    """A learned closure is known by its weights, wherever their file now lies."""
+    table = case.model_dump(mode="json")
+    keys = PHYSICS if closure_sha256 and state.closure_sha256 else (*PHYSICS, "closure.model")
+    changes = [
+        f"{key} is {_shown(_value(table, key))}, but was {_shown(_value(state.case, key))}"
+        for key in keys
+        if _value(table, key) != _value(state.case, key)
+    ]
+    if closure_sha256 and state.closure_sha256 and closure_sha256 != state.closure_sha256:
+        changes.append(
+            f"closure.model has other weights (SHA-256 {closure_sha256:.12}, was {state.closure_sha256:.12})"
+        )
+    return changes
+
+
+def _shown(value: Any) -> str:
+    return "unset" if value is None else str(value)
+
+
+def _time_conflicts(case: Case, state: RunState) -> list[str]:
+    clock, earlier_start, conflicts = state.clock, state.case["time"]["average_from"], []
+    if clock.has_passed(case.time.end):
+        conflicts.append(f"time.end is {case.time.end:g}, but the run has reached t = {clock.time:g}")
+    if case.average_from != earlier_start and state.totals.durations:
+        conflicts.append(f"time.average_from is {case.average_from:g}, but averaging began at {earlier_start:g}")
+    elif case.average_from != earlier_start and clock.has_passed(case.average_from):
+        conflicts.append(f"time.average_from is {case.average_from:g}, but the run has reached t = {clock.time:g}")
+    return conflicts

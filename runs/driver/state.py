@@ -1,0 +1,69 @@
+"""Everything but the velocity that a run needs to go on, and its place in an HDF5 file."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import h5py
+import numpy as np
+
+from eddywall.runs.driver.averaging import Totals
+from eddywall.runs.driver.clock import Clock
+from eddywall.runs.driver.ladder import Ladder
+from eddywall.runs.driver.monitor import HistoryRow, Recorder
+from eddywall.runs.driver.stopwatch import Timing
+
+FORMAT, FORMAT_VERSION = "eddywall-checkpoint", 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunState:
+    case: dict[str, Any]
+    closure_sha256: str | None
+    closure_calls: int
+    clock: Clock
+    ladder: Ladder
+    recorder: Recorder
+    latest: HistoryRow
+    totals: Totals
+    timing: Timing
+    warnings: list[str]
+
+
+def write_state(file: h5py.File, state: RunState) -> None:
+    file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, time=state.clock.time, steps=state.clock.steps)
+    totals, recorder = state.totals, state.recorder
+    file["case"] = json.dumps(state.case)
+    file["history"] = np.reshape(recorder.rows, (-1, len(HistoryRow._fields)))
+    file["integrals"], file["held"] = totals.integrals, totals.held
+    file["driver"] = json.dumps(
+        {
+            "closure_sha256": state.closure_sha256,
+            "closure_calls": state.closure_calls,
+            "clock": asdict(state.clock),
+            "ladder": asdict(state.ladder),
+            "recorder": {"offered": recorder.offered, "stride": recorder.stride},
+            "latest": state.latest._asdict(),
+            "totals": {name: getattr(totals, name) for name in ("durations", "held_for", "batch_duration")},
+            "timing": asdict(state.timing),
+            "warnings": state.warnings,
+        }
+    )
+
+
+def read_state(file: h5py.File) -> RunState:
+    if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+        raise ValueError(f"{file.filename} has format version {version}; this eddywall reads {FORMAT_VERSION}")
+    driver = json.loads(file["driver"][()])
+    return RunState(
+        case=json.loads(file["case"][()]),
+        closure_sha256=driver["closure_sha256"],
+        closure_calls=driver["closure_calls"],
+        clock=Clock(**driver["clock"]),
+        ladder=Ladder(**driver["ladder"]),
+        recorder=Recorder(file["history"][()], **driver["recorder"]),
+        latest=HistoryRow(**driver["latest"]),
+        totals=Totals(file["integrals"][()], file["held"][()], **driver["totals"]),
+        timing=Timing(**driver["timing"]),
+        warnings=driver["warnings"],
+    )

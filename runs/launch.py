@@ -1,0 +1,65 @@
+"""Starts a rank, and makes all ranks fail together. It loads no numerical library, so it can set their threads."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+    from eddywall.solver.ranks import Ranks
+
+
+class RunError(ValueError):
+    """An error that every rank raises at the same point, so that one can report it and all can leave in order."""
+
+
+def launcher_rank() -> int:
+    """This process's rank as `mpirun` announces it, which is known before MPI starts."""
+    return _announced("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK")
+
+
+def _announced(*variables: str) -> int:
+    return next((int(os.environ[name]) for name in variables if os.environ.get(name, "").isdigit()), 0)
+
+
+def start_mpi() -> Intracomm:
+    """All ranks. Where there are several, each keeps to one thread unless OMP_NUM_THREADS says otherwise."""
+    from mpi4py import MPI
+
+    if MPI.COMM_WORLD.size > 1:
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+    elif _announced("PMI_SIZE", "OMPI_COMM_WORLD_SIZE") > 1:
+        raise RunError("the ranks cannot see each other: use the mpirun of the MPI library that mpi4py was built with")
+    return MPI.COMM_WORLD
+
+
+@contextmanager
+def together(ranks: Ranks) -> Iterator[None]:
+    """Raise one rank's input or file error on all of them. The block itself must not communicate."""
+    message = None
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        message = str(error)
+    messages = ranks.comm.allgather(message) if ranks.comm else [message]
+    for each in messages:
+        if each is not None:
+            raise RunError(each)
+
+
+@contextmanager
+def abort_on_failure(comm: Intracomm) -> Iterator[None]:
+    """End every rank when one fails alone, since the others would wait for it for ever."""
+    try:
+        yield
+    except BaseException as error:
+        if comm.size > 1 and not isinstance(error, RunError):
+            print(f"Rank {comm.rank} failed:\n{traceback.format_exc()}", file=sys.__stderr__, flush=True)
+            comm.Abort(1)
+        raise

@@ -10,6 +10,8 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
+from eddywall.solver import kernels
+
 type Shape = tuple[int, int]
 
 
@@ -34,6 +36,10 @@ def to_modes(values: Tensor, shape: Shape | None = None) -> Tensor:
 
 
 def _inverse(modes: Tensor, shape: Shape) -> Tensor:
+    if kernels.accept(modes):
+        from eddywall.solver.kernels import planes
+
+        return planes.to_grid(modes, shape)
     half, columns = modes.shape[-2] // 2, modes.shape[-1]
     padded = modes.new_zeros(*modes.shape[:-2], shape[0], shape[1] // 2 + 1)
     padded[..., :half, :columns] = modes[..., :half, :]
@@ -42,13 +48,17 @@ def _inverse(modes: Tensor, shape: Shape) -> Tensor:
     return torch.fft.irfft2(padded, s=shape, norm="forward")
 
 
-def _forward(values: Tensor, shape: Shape) -> Tensor:
-    """The forward transform without its factor 1 / points."""
+def _forward(values: Tensor, shape: Shape, scale: float = 1.0) -> Tensor:
+    """The forward transform, with `scale` in place of its factor 1 / points."""
+    if kernels.accept(values):
+        from eddywall.solver.kernels import planes
+
+        return planes.to_modes(values, shape, scale)
     half = shape[0] // 2
     spectrum = torch.fft.rfft2(values)[..., : shape[1] // 2]
     modes = torch.cat([spectrum[..., :half, :], spectrum[..., -half:, :]], dim=-2)
     modes[..., half, :] = 0
-    return modes
+    return modes if scale == 1 else modes.mul_(scale)
 
 
 class _ToGrid(torch.autograd.Function):
@@ -69,7 +79,7 @@ class _ToModes(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, shape: Shape) -> Tensor:
         ctx.shape = values.shape[-2:]
-        return _forward(values, shape).mul_(1 / ctx.shape.numel())
+        return _forward(values, shape, 1 / ctx.shape.numel())
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:

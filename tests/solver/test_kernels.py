@@ -1,0 +1,116 @@
+"""The compiled kernels against the eager solver, which they must match to round-off."""
+
+import sys
+
+import pytest
+import torch
+
+from eddywall.solver import kernels
+from eddywall.solver.channel import Channel
+from eddywall.solver.flow import Flow
+from eddywall.solver.fourier import to_grid, to_modes
+from eddywall.solver.grid import Grid
+from eddywall.solver.ranks import Ranks
+
+PRECISIONS = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+FLOWS = {"flow rate": Flow(1e-2), "pressure gradient": Flow(1e-2, pressure_gradient=0.3, frame_velocity=0.4)}
+
+
+def eagerly(function, *arguments):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(kernels, "AVAILABLE", False)
+        return function(*arguments)
+
+
+def assert_paths_agree(function, *arguments, roundings=30):
+    fused, eager = function(*arguments), eagerly(function, *arguments)
+    largest = eager.abs().max() if eager.numel() else 0
+    torch.testing.assert_close(fused, eager, rtol=0, atol=roundings * torch.finfo(eager.dtype).eps * largest)
+
+
+def noise(*shape, dtype):
+    return torch.randn(shape, dtype=dtype, generator=torch.Generator().manual_seed(0))
+
+
+def rough_flow(modes, flow, dtype, ranks=None):
+    """A channel, a state with energy in every mode, and a force."""
+    nx, ny, nz = modes
+    channel = Channel(Grid(modes, (5.0, 2.0), dtype=dtype, ranks=ranks), flow)
+    velocity, force = eagerly(to_modes, noise(2, 3, ny, nz, nx, dtype=dtype))[..., channel.grid.kx_block]
+    return channel, channel.state(velocity), force
+
+
+def assert_steps_agree(modes, flow, dtype, ranks=None):
+    channel, state, force = rough_flow(modes, flow, dtype, ranks)
+    time_step = channel.time_step(1e-2)
+    assert_paths_agree(channel.velocity, state, roundings=300)
+    assert_paths_agree(channel.step, state, time_step, force, roundings=300)
+    assert_paths_agree(channel.step, state, time_step, roundings=300)
+
+
+@PRECISIONS
+@pytest.mark.parametrize(
+    ("modes", "points"),
+    [((size, size), (size, size)) for size in (2, 4, 32, 100)]
+    + [((20, 36), (20, 36)), ((70, 44), (70, 44)), ((74, 286), (74, 286)), ((18, 10), (27, 15)), ((8, 64), (12, 96))],
+    ids=str,
+)
+def test_transforms_match_torch(modes, points, dtype):
+    assert_paths_agree(to_modes, noise(3, 3, *points, dtype=dtype), modes)
+    assert_paths_agree(to_grid, noise(5, modes[0], modes[1] // 2, dtype=dtype.to_complex()), points)
+
+
+def test_transforms_take_views_and_empty_batches():
+    values = noise(6, 8, 4, dtype=torch.float64).permute(2, 0, 1)
+    assert_paths_agree(to_modes, values)
+    assert_paths_agree(to_grid, to_modes(values).conj()[::2])
+    assert to_grid(to_modes(values[:0])).shape == (0, 6, 8)
+
+
+@PRECISIONS
+@pytest.mark.parametrize("flow", FLOWS.values(), ids=FLOWS)
+@pytest.mark.parametrize(
+    "modes", [(32, 16, 32), (20, 33, 36), (70, 11, 44), (6, 22, 100), (2, 7, 4), (4, 8, 2)], ids=str
+)
+def test_step_matches_the_eager_solver(modes, flow, dtype):
+    assert_steps_agree(modes, flow, dtype)
+
+
+def test_step_keeps_its_arguments_and_forgets_a_blow_up():
+    channel, state, force = rough_flow((8, 9, 6), FLOWS["flow rate"], torch.float32)
+    time_step, original = channel.time_step(1e-2), state.clone()
+    first = channel.step(state, time_step, force)
+    assert channel.step(state * torch.nan, time_step, force).isnan().any()
+    assert torch.equal(channel.step(state, time_step, force), first)
+    assert torch.equal(state, original)
+
+
+@pytest.mark.parametrize("source", ["state", "dt", "force"])
+def test_a_gradient_takes_the_eager_path(source):
+    channel, state, force = rough_flow((8, 9, 6), FLOWS["flow rate"], torch.float64)
+    inputs = {"state": state, "dt": torch.tensor(1e-2), "force": force.clone()}
+    inputs[source].requires_grad_()
+    assert channel.step(inputs["state"], channel.time_step(inputs["dt"]), inputs["force"]).requires_grad
+
+
+def test_fields_of_another_grid_are_refused():
+    channel, state, force = rough_flow((8, 9, 6), FLOWS["flow rate"], torch.float64)
+    with pytest.raises(ValueError, match="expected shape"):
+        channel.step(state, channel.time_step(1e-2), force[..., :2])
+    with pytest.raises(ValueError, match="expected shape"):
+        channel.velocity(state.to(torch.complex64))
+    with pytest.raises(ValueError, match="no more than the points"):
+        to_grid(force, (4, 4))
+
+
+def test_uneven_ranks_on_a_cpu_without_wide_vectors_match_the_eager_solver(mpirun, monkeypatch):
+    monkeypatch.setenv("NUMBA_CPU_NAME", "generic")
+    monkeypatch.setenv("NUMBA_CPU_FEATURES", "")
+    mpirun(3, sys.executable, "-m", "mpi4py", __file__, timeout=300)
+
+
+if __name__ == "__main__":
+    from mpi4py import MPI
+
+    for modes in [(44, 17, 20), (6, 8, 6)]:
+        assert_steps_agree(modes, FLOWS["flow rate"], torch.float64, Ranks(MPI.COMM_WORLD))

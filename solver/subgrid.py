@@ -46,7 +46,7 @@ class Subgrid:
             ]
         )
         # The force belongs to the middle of the step, by when the mean flow has carried its eddies downstream.
-        drift = (mean_u.detach()[..., None, None] - self.flow.frame_velocity) * grid.per_flow(dt) / 2
+        drift = (mean_u[..., None, None] - self.flow.frame_velocity) * grid.per_flow(dt) / 2
         force = divergence * -torch.exp(-self.ikx * drift)
         mean_stress = stress[..., 0, 0].real
         if not grid.holds_mean:

@@ -68,7 +68,8 @@ def pool(batches: Sequence[Averages]) -> Averages:
     pooled["uu"] += spread
     pooled["spectrum_x"][0, :, 0] += spread
     pooled["spectrum_z"][0, :, 0] += spread
-    return Averages(**{**pooled, "duration": float(sum(durations))})
+    pooled["duration"] = float(sum(durations))
+    return Averages(**pooled)
 
 
 def _stack(batches: Sequence[Averages]) -> dict[str, np.ndarray]:

@@ -56,9 +56,17 @@ def data_folder() -> Path:
 
 
 def nearest_flow(re_bulk: float) -> KnownFlow:
-    """The known flow nearest in bulk Reynolds number. JHTDB, which has spectra, stands for `lm1000` too."""
-    candidates = (flow for flow in KNOWN_FLOWS.values() if flow.name != "lm1000")
-    return min(candidates, key=lambda flow: abs(math.log(re_bulk / flow.re_bulk)))
+    """The known flow nearest in bulk Reynolds number.
+
+    Among those that fit it, one whose files are at hand comes first, and then one with spectra.
+    """
+
+    def preference(flow: KnownFlow) -> tuple[bool, bool, bool, float]:
+        fits = flow.fits(re_bulk)
+        at_hand, has_spectra = fits and flow.path.is_file(), fits and flow.spectra_heights > 0
+        return fits, at_hand, has_spectra, -abs(math.log(re_bulk / flow.re_bulk))
+
+    return max(KNOWN_FLOWS.values(), key=preference)
 
 
 def how_to_get(flow: KnownFlow) -> str:

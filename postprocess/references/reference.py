@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# Skin friction goes as Re^(-1/4), so this much shifts it by 0.75 %.
+RE_BULK_TOLERANCE = 0.03
+
 
 class ReferenceDataError(ValueError):
     """Reference statistics cannot be read, or are not what they should be."""
@@ -27,6 +30,10 @@ class ReferenceFlow:
     def skin_friction(self) -> float:
         """C_f = 2 tau_w / U_b^2."""
         return 2 / self.bulk_velocity**2
+
+    def fits(self, re_bulk: float) -> bool:
+        """Whether a flow at this bulk Reynolds number may be scored against this one."""
+        return abs(re_bulk / self.re_bulk - 1) <= RE_BULK_TOLERANCE
 
 
 @dataclass(frozen=True, kw_only=True)

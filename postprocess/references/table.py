@@ -68,7 +68,7 @@ def read_table(path: Path) -> Table:
 
 def _find_header(lines: list[str]) -> _Header:
     """Of the lines above the numbers, take the last of those that name the most quantities."""
-    candidates = []
+    candidates: list[_Header] = []
     for index, line in enumerate(lines):
         splits = [_Header(index, sep, _split(line.strip().lstrip(_COMMENT_MARKS), sep)) for sep in _SEPARATORS]
         if candidates and not _is_comment(line) and any(_is_mostly_numbers(split.cells) for split in splits):

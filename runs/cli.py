@@ -1,5 +1,6 @@
 """The `eddywall` command. Each command imports what it needs when it runs, so that `--help` answers at once."""
 
+import json
 import os
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -9,6 +10,7 @@ from typing import Annotated
 import typer
 
 from eddywall.runs import CASES
+from eddywall.runs.bench.plan import DEFAULT_BASELINE, GROUPS
 from eddywall.runs.launch import abort_on_failure, launcher_rank, start_mpi
 
 app = typer.Typer(
@@ -18,12 +20,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+data = typer.Typer(help="Reference statistics.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(data, name="data")
 
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a key. VALUE is TOML, and a bare word is a string."),
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on from the newest checkpoint.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 
 
 @app.command()
@@ -40,6 +45,28 @@ def run(
         from eddywall.solver.ranks import Ranks
 
         run_case(case, out, overrides or [], resume=resume, ranks=Ranks(comm))
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The folders of one or more runs.")],
+    reference: Annotated[
+        str | None, typer.Option(metavar="NAME_OR_PATH", help="By default the known flow nearest in Reynolds number.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write; by default the first run.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score runs against a DNS, and write report.html."""
+    from rich.console import Console
+
+    from eddywall.postprocess.report.build import build_report
+
+    result = build_report(folders, reference)
+    if as_json:
+        typer.echo(json.dumps(result.as_dict(), indent=2))
+    else:
+        Console().print(result.table())
+    typer.echo(f"The report is in {result.write(out)}", err=as_json)
 
 
 @app.command()
@@ -66,6 +93,51 @@ def cases(name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The
     for each in shipped_names(CASES):
         headline = (CASES / f"{each}.toml").read_text(encoding="utf-8").partition("\n")[0]
         typer.echo(f"{each:<10}{headline.removeprefix('# ')}")
+
+
+@app.command()
+def bench(
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="GROUP", help=f"Any of: {', '.join(GROUPS)}. May be repeated.")
+    ] = None,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help=f"The plain Dedalus script; by default {DEFAULT_BASELINE}, if it is there."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Time the solver, the closures, training and the commands."""
+    from rich.console import Console
+
+    from eddywall.runs.bench.runner import run_benchmark
+    from eddywall.runs.bench.table import benchmark_table
+
+    results = run_benchmark(only or list(GROUPS), baseline, say=lambda text: typer.echo(text, err=True))
+    if as_json:
+        typer.echo(json.dumps(results, indent=2))
+    else:
+        Console().print(benchmark_table(results))
+    if any("failed" in row for row in results["rows"]):
+        raise typer.Exit(1)
+
+
+@data.command()
+def download() -> None:
+    """Fetch JHTDB's channel statistics into EDDYWALL_DATA, or else the user's cache."""
+    from eddywall.postprocess.references.download import download_jhtdb
+
+    typer.echo(f"JHTDB's statistics are in {download_jhtdb()}")
+
+
+@data.command("list")
+def list_references() -> None:
+    """List the known reference flows, and say whose files are at hand."""
+    from eddywall.postprocess.references.catalogue import KNOWN_FLOWS, data_folder
+
+    typer.echo(f"In {data_folder()}:")
+    for name, flow in KNOWN_FLOWS.items():
+        presence = "present" if flow.path.is_file() else "missing"
+        typer.echo(f"{name:<12}Re_tau {flow.re_tau:<6.0f}{presence}  {flow.file}")
 
 
 def main(arguments: list[str] | None = None) -> None:

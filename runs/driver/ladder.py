@@ -4,19 +4,23 @@ import math
 from dataclasses import dataclass, field
 
 RUNGS_PER_DOUBLING = 8
-LONGEST_DT = 0.25  # a quiescent flow sets no limit of its own
+TOP_RUNG = -16  # dt = 0.25: a quiescent flow sets no limit of its own
 PATIENCE = 20  # readings in a row that must allow a higher rung
-FAR_BELOW = 5  # rungs under the limit from which dt climbs at once
+FAR_BELOW = 12  # rungs under the limit from which dt climbs at once
 FIRST_STEP_SHARE = 1 / 256  # of the advective limit; the closure's limit is unknown until it has been called
 
 
 def highest_rung(limit: float) -> int:
-    return math.floor(RUNGS_PER_DOUBLING * math.log2(min(limit, LONGEST_DT)))
+    return math.floor(RUNGS_PER_DOUBLING * math.log2(min(limit, 1.0)))
 
 
 @dataclass
 class Ladder:
-    """dt = 2^(rung / 8). `allowed` holds the highest stable rung at each of the latest readings."""
+    """dt = 2^(rung / 8). `allowed` holds the highest stable rung at each of the latest readings.
+
+    A climb keeps one rung in hand. On les1000 that holds dt at 0.8 of the mean limit with a change every
+    200 steps, where without it dt gains 3 % and changes every 80.
+    """
 
     rung: int
     allowed: list[int] = field(default_factory=list)
@@ -36,6 +40,6 @@ class Ladder:
         if highest < self.rung:
             self.rung = highest
         elif highest >= self.rung + FAR_BELOW:
-            self.rung = highest - 1
+            self.rung = min(highest - 1, TOP_RUNG)
         elif len(self.allowed) == PATIENCE:
-            self.rung = max(self.rung, min(self.allowed))
+            self.rung = max(self.rung, min(min(self.allowed) - 1, TOP_RUNG))

@@ -49,7 +49,7 @@ class Run:
         for name in ("dt", "cfl"):
             if saved.case["time"][name] != getattr(self.case.time, name):
                 self.warnings.append(f"time.{name} was changed when the run was resumed at t = {self.clock.time:g}")
-                self.ladder.follow(min(self.ladder.dt, self._read().stable_dt))
+                self.ladder.follow(min(self.ladder.dt, self._read().stable_dt))  # no damping rate is known yet
 
     @property
     def is_finished(self) -> bool:

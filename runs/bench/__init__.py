@@ -1,0 +1,1 @@
+"""`eddywall bench`: what each part costs, every measurement in a process of its own."""

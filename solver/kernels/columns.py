@@ -4,6 +4,7 @@ Fields are flat in (kz, kx). The matrices are folded about the centre plane: eac
 half of the Gauss points, which halves the work.
 """
 
+import inspect
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from eddywall.solver import pointwise
 from eddywall.solver.flow import Flow
 from eddywall.solver.grid import Grid
 from eddywall.solver.kernels.compiler import INLINE, inlined, subroutine
-from eddywall.solver.kernels.lanes import load, store, vectors, zero
+from eddywall.solver.kernels.lanes import load, prefetch, store, vectors, workspace, zero
 from eddywall.solver.time_scheme import Stage
 from eddywall.solver.wall_normal import WallNormalBasis
 
@@ -32,7 +33,7 @@ def _add(base: Any, other: Any, alpha: Any) -> Any:
 
 
 for _formula in vars(pointwise).values():
-    if isinstance(_formula, type(_add)):
+    if inspect.isfunction(_formula):
         register_jitable(**INLINE)(_formula)
 
 
@@ -83,6 +84,11 @@ def tables(grid: Grid, flow: Flow, basis: WallNormalBasis) -> Tables:
     )
 
 
+def scratch(ny: int, dtype: np.dtype) -> np.ndarray:
+    """Columns [6, 2, rows]: five folded fields by parity, then the amplitudes of v and eta."""
+    return workspace((6, 2, ny + PANEL), dtype)
+
+
 @subroutine
 def _multiply(matrix: np.ndarray, column: np.ndarray, product: np.ndarray) -> None:
     """product = matrix @ column, to a whole number of panels."""
@@ -96,13 +102,23 @@ def _multiply(matrix: np.ndarray, column: np.ndarray, product: np.ndarray) -> No
 
 
 @inlined
-def _get(field: np.ndarray, mode: int) -> Any:
-    return load(field, mode, len(field))
+def _get(row: np.ndarray, mode: int) -> Any:
+    """A column crosses more rows than the CPU can follow, so each access announces a later one."""
+    prefetch(row, mode)
+    return load(row, mode, len(row))
 
 
 @inlined
-def _put(field: np.ndarray, mode: int, value: Any) -> None:
-    store(field, mode, len(field), value)
+def _put(row: np.ndarray, mode: int, value: Any) -> None:
+    prefetch(row, mode)
+    store(row, mode, len(row), value)
+
+
+@inlined
+def _put_vector(fields: np.ndarray, starts: np.ndarray, mode: int, modes: int, vector: tuple) -> None:
+    for axis in range(3):
+        prefetch(fields, starts[axis] + mode)
+        store(fields, starts[axis] + mode, starts[axis] + modes, vector[axis])
 
 
 @inlined
@@ -115,10 +131,10 @@ def _synthesise(
     amplitudes: np.ndarray, mode: int, fields: np.ndarray, rows: np.ndarray, tables: Tables, work: np.ndarray
 ) -> None:
     """Write the velocity to the `rows` [3, y] of `fields`, or with six rows that in the moving frame and its curl."""
-    k, count, ny = _wavenumbers(tables, mode), tables.modes.shape[1] - mode, rows.shape[1]
+    k, modes, ny = _wavenumbers(tables, mode), tables.modes.shape[1], rows.shape[1]
     with_curl = len(rows) == 6
     frame = (1 - k.is_fluctuation) * (tables.frame_velocity if with_curl else 0)
-    # v, eta, dy v, dy eta, dyy v
+    # In turn v, eta, dy v, dy eta and dyy v. In the upper half, the odd part of each changes sign.
     for index in range(5 if with_curl else 3):
         for parity in range(2):
             column = amplitudes[index % 2, tables.edges[parity] : tables.edges[parity + 1]]
@@ -127,23 +143,16 @@ def _synthesise(
         for y, side in ((ny - 1 - lower, -1), (lower, 1)):
             v, eta = work[0, 0, lower] + side * work[0, 1, lower], work[1, 0, lower] + side * work[1, 1, lower]
             u, w = pointwise.horizontal_velocity(k, side * work[2, 0, lower] + work[2, 1, lower], eta)
-            _put3(fields, rows[0, y] + mode, rows[1, y] + mode, rows[2, y] + mode, count, (u - frame, v, w))
+            _put_vector(fields, rows[:3, y], mode, modes, (u - frame, v, w))
             if with_curl:
                 deta, ddv = side * work[3, 0, lower] + work[3, 1, lower], work[4, 0, lower] + side * work[4, 1, lower]
-                curl = pointwise.vorticity(k, v, ddv, eta, deta)
-                _put3(fields, rows[3, y] + mode, rows[4, y] + mode, rows[5, y] + mode, count, curl)
-
-
-@inlined
-def _put3(fields: np.ndarray, x: int, y: int, z: int, count: int, vector: tuple) -> None:
-    store(fields, x, x + count, vector[0])
-    store(fields, y, y + count, vector[1])
-    store(fields, z, z + count, vector[2])
+                _put_vector(fields, rows[3:, y], mode, modes, pointwise.vorticity(k, v, ddv, eta, deta))
 
 
 @inlined
 def _force(fields: np.ndarray, rows: np.ndarray, held: np.ndarray, axis: int, y: int, mode: int) -> Any:
     """One component of the advection plus the held force, which is empty if there is none."""
+    prefetch(fields, rows[axis, y] + mode)
     advection = load(fields, rows[axis, y] + mode, rows[axis, y] + held.shape[2])
     return advection + _get(held[axis, y], mode) if len(held) else advection
 
@@ -184,17 +193,20 @@ def synthesise(state: np.ndarray, fields: np.ndarray, rows: np.ndarray, tables: 
 def finish_stage(
     state: np.ndarray,
     result: np.ndarray,
-    history: np.ndarray,
-    held: np.ndarray,
     stage: Stage,
     solve: tuple[np.ndarray, np.ndarray, np.ndarray],
     is_last: bool,
+    history: np.ndarray,
+    held: np.ndarray,
     fields: np.ndarray,
     rows: np.ndarray,
     tables: Tables,
     memory: np.ndarray,
 ) -> None:
-    """Advance `state` to `result` under the advection in `fields`, and leave there what the next stage transforms."""
+    """Advance `state` to `result` under the advection in `fields`, and leave there what the next stage transforms.
+
+    `solve` holds the tables of `ImplicitSolve`, and `history` [block, amplitude, 2] the previous stage's tendencies.
+    """
     work, tendencies = vectors(memory), vectors(history)
     v, eta = work[5, 0], work[5, 1]
     gains, wall_response, drive_response = solve

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -39,4 +40,7 @@ def compiled(function: Callable, dtype: np.dtype) -> Callable:
         digest.update(source.read_bytes())
     variant = FunctionType(function.__code__, function.__globals__)
     variant.__qualname__ = f"{function.__name__}_{dtype.name}_{digest.hexdigest()[:12]}"
-    return numba.njit(cache=True, nogil=True, **_OPTIONS)(variant)
+    kernel = numba.njit(nogil=True, **_OPTIONS)(variant)
+    with suppress(RuntimeError):  # nowhere to write, so compile in every process
+        kernel.enable_caching()
+    return kernel

@@ -3,9 +3,11 @@
 Kernels do plain arithmetic on it, and so advance several transforms or several modes at once.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,7 @@ from numba.np.arrayobj import populate_array
 from eddywall.solver.kernels.compiler import CPU_FEATURES, intrinsic
 
 REGISTER_BYTES = 64 if "+avx512f" in CPU_FEATURES else 32 if "+avx" in CPU_FEATURES else 16
+CACHE_LINE = 64
 # Enough freedom to fuse multiply-adds and to drop the zero parts of real and imaginary factors.
 FLAGS = ("contract", "nsz", "nnan")
 INDEX = ir.IntType(32)
@@ -28,12 +31,18 @@ def lane_count(dtype: np.dtype) -> int:
     return 2 * REGISTER_BYTES // dtype.itemsize
 
 
+def aligned(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An empty array that starts on a cache line. A large one gets huge pages, which torch's would not."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % CACHE_LINE)
+
+
 def workspace(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Zeroed, aligned memory of a complex dtype, [*shape, lanes], for a kernel to view with `vectors`."""
-    size = int(np.prod(shape)) * 2 * REGISTER_BYTES
-    memory = np.zeros(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(*shape, lane_count(dtype))
+    """Zeroed memory of a complex dtype, [*shape, lanes], for a kernel to view with `vectors`."""
+    memory = aligned((*shape, lane_count(dtype)), dtype)
+    memory.fill(0)
+    return memory
 
 
 class Lanes(types.Type):
@@ -100,9 +109,9 @@ class Symbol:
         if not isinstance(other, Symbol):
             constant = [self.real.type([float(part)] * self.real.type.count) for part in (other.real, other.imag)]
             other = Symbol(self.builder, *constant)
-        times = lambda first, second: self.builder.fmul(first, second, flags=FLAGS)  # noqa: E731
+        times = partial(self.builder.fmul, flags=FLAGS)
         by_real = Symbol(self.builder, times(self.real, other.real), times(self.imag, other.real))
-        by_imag = Symbol(self.builder, times((-self).imag, other.imag), times(self.real, other.imag))
+        by_imag = Symbol(self.builder, times(self.builder.fneg(self.imag), other.imag), times(self.real, other.imag))
         return by_real + by_imag
 
     def __truediv__(self, other: "Symbol") -> "Symbol":
@@ -163,6 +172,11 @@ def zero(typing: Any, like: types.Array) -> Any:
     return like.dtype(like), lambda context, *_: context.get_value_type(like.dtype)(None)
 
 
+def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
+    kind = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+
 def _access(context: Any, builder: ir.IRBuilder, kind: types.Array, values: list, stored: ir.Value | None) -> ir.Value:
     """Load or store the reals of `array.flat[start:stop]`, at most a vector of them; return what was loaded."""
     array, start, stop = values[:3]
@@ -171,25 +185,21 @@ def _access(context: Any, builder: ir.IRBuilder, kind: types.Array, values: list
     pointer = builder.bitcast(address(context, builder, kind, array, start), reals.as_pointer())
     count = builder.sub(stop, start)
     loaded = cgutils.alloca_once_value(builder, reals(None))
-    with builder.if_else(builder.icmp_signed(">=", count, count.type(lanes.count)), likely=True) as (whole, partial):
+    with builder.if_else(builder.icmp_signed(">=", count, count.type(lanes.count)), likely=True) as (whole, tail):
         with whole:
             if stored is None:
                 builder.store(builder.load(pointer, align=1), loaded)
             else:
                 builder.store(stored, pointer, align=1)
-        with partial:
+        with tail:
             position = ir.VectorType(INDEX, reals.count)([index // parts for index in range(reals.count)])
             mask = builder.icmp_signed("<", position, _broadcast(builder, builder.trunc(count, INDEX), reals.count))
-            operands = [pointer, INDEX(1), mask, reals(None)] if stored is None else [stored, pointer, INDEX(1), mask]
-            action, result = ("load", reals) if stored is None else ("store", ir.VoidType())
-            function = cgutils.get_or_insert_function(
-                builder.module,
-                ir.FunctionType(result, [operand.type for operand in operands]),
-                f"llvm.masked.{action}.v{reals.count}f{lanes.part.bitwidth}.p0",
-            )
-            outcome = builder.call(function, operands)
+            suffix = f"v{reals.count}f{lanes.part.bitwidth}.p0"
             if stored is None:
-                builder.store(outcome, loaded)
+                masked = _call(builder, f"llvm.masked.load.{suffix}", reals, pointer, INDEX(1), mask, reals(None))
+                builder.store(masked, loaded)
+            else:
+                _call(builder, f"llvm.masked.store.{suffix}", ir.VoidType(), stored, pointer, INDEX(1), mask)
     return builder.load(loaded)
 
 
@@ -222,10 +232,27 @@ def store(typing: Any, array: types.Array, start: types.Integer, stop: types.Int
 
 
 @intrinsic
+def prefetch(typing: Any, array: types.Array, start: types.Integer) -> Any:
+    """Ask the outer caches for the second vector after `array.flat[start]`. Beyond the array it does no harm."""
+    size = REGISTER_BYTES * (2 if array.dtype in types.complex_domain else 1)
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: list) -> None:
+        first = builder.bitcast(address(context, builder, array, *values), cgutils.voidptr_t)
+        for offset in range(2 * size, 3 * size, CACHE_LINE):
+            line = builder.gep(first, [INDEX(offset)])
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *map(INDEX, (0, 2, 1)))  # read, into L2, data
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
 def transpose(typing: Any, source: Any, rows: Any, target: Any, columns: Any) -> Any:
     """Transpose a square tile: lane i of `source[rows[j]]` becomes lane j of `target[columns[i]]`."""
     count = source.dtype.count
-    interleaved = np.arange(2 * count).reshape(2, count).T.reshape(2, count)
+    # Shuffles within 128 bits and of whole groups of 128 bits are the cheap ones: first the former, then the latter.
+    group = 128 // source.dtype.part.bitwidth
+    zipped = np.arange(2 * count).reshape(2, -1, 2, group // 2).transpose(2, 1, 3, 0).reshape(2, count)
+    unzipped = np.arange(2 * count).reshape(-1, 2, group).transpose(1, 0, 2).reshape(2, count)
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: list) -> None:
         def pointer(side: int, lane: int, part: int) -> ir.Value:
@@ -235,9 +262,14 @@ def transpose(typing: Any, source: Any, rows: Any, target: Any, columns: Any) ->
 
         for part in (0, 1):
             tile = [builder.load(pointer(0, lane, part)) for lane in range(count)]
-            for _ in range(count.bit_length() - 1):
-                pairs = zip(tile[: count // 2], tile[count // 2 :], strict=True)
-                tile = [shuffle(builder, *pair, picks) for pair in pairs for picks in interleaved]
+            for _ in range(group.bit_length() - 1):
+                firsts = [row for row in range(count) if row % group < group // 2]
+                tile = [
+                    shuffle(builder, tile[row], tile[row + group // 2], picks) for row in firsts for picks in zipped
+                ]
+            for _ in range((count // group).bit_length() - 1):
+                firsts = [row for row in range(count) if row // group % 2 == 0]
+                tile = [shuffle(builder, tile[row], tile[row + group], picks) for picks in unzipped for row in firsts]
             for lane, register in enumerate(tile):
                 builder.store(register, pointer(2, lane, part))
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from eddywall.solver.kernels import as_array, fft
 from eddywall.solver.kernels.compiler import compiled, inlined
-from eddywall.solver.kernels.lanes import lane_count, load, store, transpose, vectors, workspace, zero
+from eddywall.solver.kernels.lanes import aligned, lane_count, load, store, transpose, vectors, workspace, zero
 
 
 class Plan(NamedTuple):
@@ -68,7 +68,7 @@ def plan(modes: tuple[int, int], points: tuple[int, int], dtype: np.dtype) -> Pl
     )
 
 
-def scratch(tables: Plan, pairs: int, lines: int) -> tuple[np.ndarray, np.ndarray]:
+def scratch(tables: Plan, *, pairs: int, lines: int) -> tuple[np.ndarray, np.ndarray]:
     """Strips [pairs, 2, blocks, rows] and lines [lines, rows], with their spare rows."""
     dtype, (_, blocks, _) = tables.along_z.roots.dtype, tables.kx_rows.shape
     longest = max(len(tables.along_z.order), len(tables.along_x.order), lane_count(dtype))
@@ -135,7 +135,7 @@ def strips_to_modes(
                 store(a, start, stop, ahead + behind)
 
 
-def _to_grid(modes: np.ndarray, values: np.ndarray, tables: Plan, *memory: np.ndarray) -> None:
+def _to_grid(modes: np.ndarray, values: np.ndarray, tables: Plan, memory: tuple) -> None:
     strips, lines = vectors(memory[0])[0], vectors(memory[1])
     line, spare, lanes = lines[0], lines[1], tables.lanes
     planes, nz, nx = values.shape
@@ -152,7 +152,7 @@ def _to_grid(modes: np.ndarray, values: np.ndarray, tables: Plan, *memory: np.nd
                     store(values[first], start, stop, pair)
 
 
-def _to_modes(values: np.ndarray, modes: np.ndarray, scale: float, tables: Plan, *memory: np.ndarray) -> None:
+def _to_modes(values: np.ndarray, modes: np.ndarray, scale: float, tables: Plan, memory: tuple) -> None:
     strips, lines = vectors(memory[0])[0], vectors(memory[1])
     line, spare, lanes = lines[0], lines[1], tables.lanes
     planes, nz, nx = values.shape
@@ -171,18 +171,22 @@ def _to_modes(values: np.ndarray, modes: np.ndarray, scale: float, tables: Plan,
 
 def to_grid(modes: Tensor, points: tuple[int, int]) -> Tensor:
     """Coefficients [..., nz, nx / 2] to values [..., *points] on a grid that is at least as fine."""
+    if not modes.is_complex():
+        raise TypeError(f"Fourier coefficients must be complex, not {modes.dtype}")
     *batch, nz, width = modes.shape
-    source, values = as_array(modes).reshape(-1, nz * width), torch.empty(*batch, *points, dtype=modes.dtype.to_real())
-    tables = plan((nz, 2 * width), points, source.dtype)
-    compiled(_to_grid, source.dtype)(source, values.numpy().reshape(-1, *points), tables, *scratch(tables, 1, 2))
-    return values
+    source = as_array(modes).reshape(-1, nz * width)
+    tables, values = plan((nz, 2 * width), points, source.dtype), aligned((len(source), *points), source.real.dtype)
+    compiled(_to_grid, source.dtype)(source, values, tables, scratch(tables, pairs=1, lines=2))
+    return torch.from_numpy(values.reshape(*batch, *points))
 
 
 def to_modes(values: Tensor, shape: tuple[int, int], scale: float) -> Tensor:
     """`scale` times the Fourier sums [..., nz, nx / 2] of values [..., z, x], up to the modes of `shape` (nz, nx)."""
+    if not values.is_floating_point():
+        raise TypeError(f"grid values must be real, not {values.dtype}")
     (nz, nx), points = shape, values.shape[-2:]
-    modes = torch.empty(*values.shape[:-2], nz, nx // 2, dtype=values.dtype.to_complex())
-    source, target = as_array(values).reshape(-1, *points), modes.numpy().reshape(-1, nz * nx // 2)
-    tables = plan(shape, points, target.dtype)
-    compiled(_to_modes, target.dtype)(source, target, scale, tables, *scratch(tables, 1, 2))
-    return modes
+    source = as_array(values).reshape(-1, *points)
+    modes = aligned((len(source), nz * nx // 2), np.result_type(source, 1j))
+    tables = plan(shape, points, modes.dtype)
+    compiled(_to_modes, modes.dtype)(source, modes, scale, tables, scratch(tables, pairs=1, lines=2))
+    return torch.from_numpy(modes.reshape(*values.shape[:-2], nz, nx // 2))

@@ -93,7 +93,7 @@ def test_a_gradient_takes_the_eager_path(source):
     assert channel.step(inputs["state"], channel.time_step(inputs["dt"]), inputs["force"]).requires_grad
 
 
-def test_fields_of_another_grid_are_refused():
+def test_fields_of_the_wrong_shape_or_type_are_refused():
     channel, state, force = rough_flow((8, 9, 6), FLOWS["flow rate"], torch.float64)
     with pytest.raises(ValueError, match="expected shape"):
         channel.step(state, channel.time_step(1e-2), force[..., :2])
@@ -101,6 +101,10 @@ def test_fields_of_another_grid_are_refused():
         channel.velocity(state.to(torch.complex64))
     with pytest.raises(ValueError, match="no more than the points"):
         to_grid(force, (4, 4))
+    with pytest.raises(TypeError, match="must be complex"):
+        to_grid(force.real)
+    with pytest.raises(TypeError, match="must be real"):
+        to_modes(force)
 
 
 def test_uneven_ranks_on_a_cpu_without_wide_vectors_match_the_eager_solver(mpirun, monkeypatch):

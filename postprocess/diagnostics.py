@@ -17,7 +17,7 @@ FEWEST_BATCHES = 4
 def diagnose(statistics: Statistics) -> list[str]:
     """One sentence for each problem of a run that has at least one batch."""
     run = WallUnits(statistics, pool(statistics.batches))
-    checks = (_laminar_flow, _short_average, _weak_sampling_errors, _unsettled_average, _unresolved_wall)
+    checks = (_laminar_flow, _short_average, _weak_sampling_errors, _unsettled_average, _imbalance, _unresolved_wall)
     return [note for check in checks for note in check(run)]
 
 
@@ -80,6 +80,17 @@ def _significant_change(values: np.ndarray) -> float:
         if explained * freedom > threshold**2 * (1 - explained):
             return float(np.polyfit(shape, values, 1)[0] / values.mean())
     return 0.0
+
+
+def _imbalance(run: WallUnits) -> Iterator[str]:
+    # Near the wall a coarse grid's own error can be as large, so only the outer flow is tested.
+    outer = run.wall_distance > 0.1
+    gap = np.abs(run.shear_stresses.sum(axis=0) - (1 - run.wall_distance))[outer].max(initial=0)
+    if gap > 0.05:
+        yield (
+            f"The total shear stress is off its straight line by {gap:.0%} of the wall stress: "
+            "the average has not settled, or a force acts that is not a stress."
+        )
 
 
 def _unresolved_wall(run: WallUnits) -> Iterator[str]:

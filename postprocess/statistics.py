@@ -63,7 +63,9 @@ def pool(batches: Sequence[Averages]) -> Averages:
     if not batches:
         raise StatisticsError("there is no average: the run ended before averaging began")
     durations = [batch.duration for batch in batches]
-    pooled = {name: np.average(values, axis=0, weights=durations) for name, values in _stack(batches).items()}
+    pooled: dict[str, Any] = {
+        name: np.average(values, axis=0, weights=durations) for name, values in _stack(batches).items()
+    }
     spread = np.average([(batch.mean_u - pooled["mean_u"]) ** 2 for batch in batches], axis=0, weights=durations)
     pooled["uu"] += spread
     pooled["spectrum_x"][0, :, 0] += spread

@@ -31,7 +31,7 @@ def draw_history(runs: list[Run]) -> Figure | None:
         entries.append((f"DNS ({', '.join(targets)})", style.DNS))
     # A constant flow rate would otherwise be magnified until its rounding errors fill the panel.
     low, high = bulk.get_ylim() if bulk.dataLim.height > 0 else bulk.dataLim.intervaly
-    bulk.set(ylabel="$U_b$", ylim=(low - 0.01 * abs(low), high + 0.01 * abs(high)))
+    bulk.set(ylabel="$U_b$", xmargin=0, ylim=(low - 0.01 * abs(low), high + 0.01 * abs(high)))
     friction.set(xlabel="$t$", ylabel=r"$Re_\tau$", xmargin=0)
     style.add_legend(figure, entries)
     return figure

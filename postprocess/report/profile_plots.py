@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.interpolate import PchipInterpolator
 
 from eddywall.postprocess.references.reference import Reference
 from eddywall.postprocess.report import style
@@ -14,6 +15,7 @@ from eddywall.postprocess.targets import filtered_targets
 from eddywall.postprocess.wall_units import WallUnits
 
 _MARKERS: dict[str, Any] = {"marker": "o", "markersize": 2.2}
+_STEPS_PER_INTERVAL = 8
 _STRESS_DASHES = {"viscous": ":", "resolved": "--", "subgrid": "-.", "total": "-"}
 
 
@@ -81,12 +83,17 @@ def draw_shear_stress(runs: list[Run]) -> Figure | None:
     outer.plot([0, 1], [1, 0], **exact)
     outer.set(xlabel="$y/h$", ylabel=r"$\tau / \tau_w$", xlim=(0, 1))
     inner.set(xlabel="$y^+$")
-    style.add_legend(figure, [*entries, ("1 - y/h", exact)])
+    style.add_legend(figure, [*entries, ("1 \N{MINUS SIGN} y/h", exact)])
     return figure
 
 
 def _plot_off_wall(axes: Axes, flow: Reference | WallUnits, values: np.ndarray, **look: Any) -> None:
-    axes.semilogx(flow.wall_distance[1:] * flow.re_tau, values[1:], **look)
+    """Join the points by a monotone curve in y: on a log axis, straight lines would bulge near the wall."""
+    points = flow.wall_distance[1:]
+    between = np.geomspace(points[:-1], points[1:], _STEPS_PER_INTERVAL, endpoint=False, axis=1)
+    distances = np.append(between, points[-1])
+    curve = PchipInterpolator(flow.wall_distance, values)(distances)
+    axes.semilogx(distances * flow.re_tau, curve, markevery=_STEPS_PER_INTERVAL, **look)
 
 
 def _plot_rms(panels: np.ndarray, flow: Reference | WallUnits, variances: Any, **look: Any) -> None:

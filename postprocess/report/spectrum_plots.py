@@ -36,7 +36,7 @@ def draw_spectra(runs: list[Run], direction: str) -> Figure | None:
         entries += [(f"{style.dns_label([reference])}, unfiltered", style.DNS)]
         entries += [("filtered DNS (estimate)", style.FILTERED)]
     _finish(panels, y_plus, direction, widest)
-    style.add_legend(figure, [*entries, ("slope -5/3", style.GUIDE)])
+    style.add_legend(figure, [*entries, ("slope \N{MINUS SIGN}5/3", style.GUIDE)])
     return figure
 
 

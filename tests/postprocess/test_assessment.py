@@ -122,6 +122,7 @@ NOTES = {
     "laminar": lambda m: scaled(m.run(), uu=0, vv=0, ww=0, spectrum_x=0, spectrum_z=0),
     "skin friction changes by +": lambda m: with_stress_history(m.run(), np.linspace(1, 1.05, 8) + WOBBLE),
     "skin friction changes by -": lambda m: with_stress_history(m.run(), np.append(1.1, np.ones(7)) + WOBBLE),
+    "off its straight line": lambda m: scaled(m.run(), uv=0.9),
     "first point is at y+ = 1.07": lambda m: m.run(ny=24),
     "shifts the skin friction by about +0.5%": lambda m: m.run(viscosity=1.02 * m.run().viscosity),
     "from the run": lambda m: m.run(provenance=replace(m.run().provenance, warnings=["from the run"])),

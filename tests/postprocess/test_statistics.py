@@ -74,6 +74,18 @@ def test_the_root_holds_the_pooled_average_with_named_coordinates(model, tmp_pat
         assert [axis[0].name for axis in file["spectrum_z"].dims] == ["/component", "/y", "/kz"]
 
 
+def test_xarray_names_the_coordinates(model, tmp_path):
+    xarray = pytest.importorskip("xarray")
+    pytest.importorskip("h5netcdf")
+    write_statistics(tmp_path / "s.h5", model.run())
+    with (
+        xarray.open_dataset(tmp_path / "s.h5") as root,
+        xarray.open_dataset(tmp_path / "s.h5", group="batches") as parts,
+    ):
+        np.testing.assert_allclose(root.spectrum_x.sel(component="v").sum("kx"), root.vv)
+        assert parts.subgrid_stress.dims == ("batch", "stress_component", "y")
+
+
 def test_a_failed_write_leaves_the_earlier_file(model, tmp_path):
     write_statistics(tmp_path / "s.h5", model.run())
     with pytest.raises(TypeError):

@@ -152,6 +152,6 @@ def main(arguments: list[str] | None = None) -> None:
 def _execute(arguments: list[str] | None) -> None:
     try:
         app(arguments, prog_name="eddywall")
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, FloatingPointError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(1)

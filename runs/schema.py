@@ -12,6 +12,8 @@ from eddywall.runs.settings import Natural, NonNegative, Positive, Section, Tabl
 from eddywall.solver.flow import Flow
 from eddywall.solver.stability import DEFAULT_CFL
 
+MOST_STEPS = 1e9
+
 
 def _list_of(*names: str) -> BeforeValidator:
     def check(value: Any) -> Any:
@@ -82,6 +84,12 @@ class TimeSettings(Section):
     dt: Positive | None = None
     cfl: Positive = DEFAULT_CFL
     wall_clock_limit: Positive | None = None
+
+    @model_validator(mode="after")
+    def _check_progress(self) -> Self:
+        if self.dt is not None and self.end / self.dt > MOST_STEPS:
+            raise ValueError(f"time.dt is too small: time.end would be more than {MOST_STEPS:.0e} steps away")
+        return self
 
 
 class OutputSettings(Section):

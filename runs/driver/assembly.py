@@ -15,7 +15,7 @@ from eddywall.solver.engine import Engine, TorchEngine
 from eddywall.solver.grid import Grid
 from eddywall.solver.ranks import Ranks
 
-BYTES_PER_MODE = {("torch", "float32"): 400, ("torch", "float64"): 800, ("dedalus", "float64"): 2000}
+BYTES_PER_MODE = {("torch", "float32"): 400, ("torch", "float64"): 800, ("dedalus", "float64"): 3000}
 BYTES_PER_MATRIX_ENTRY = 100  # every rank holds a dozen dense float64 matrices of ny x ny
 CONTAINER_MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 

@@ -31,13 +31,16 @@ def _check_modes(modes: tuple[int, int, int]) -> tuple[int, int, int]:
     return modes
 
 
-Box = Annotated[tuple[Positive, Positive], _list_of("Lx", "Lz")]
+# Far beyond any real flow, and well within float32.
+Reynolds = Annotated[float, Field(ge=1e-3, le=1e9, strict=True)]
+Length = Annotated[float, Field(ge=1e-3, le=1e6, strict=True)]
+Box = Annotated[tuple[Length, Length], _list_of("Lx", "Lz")]
 Modes = Annotated[tuple[Natural, Natural, Natural], _list_of("nx", "ny", "nz"), AfterValidator(_check_modes)]
 
 
 class FlowSettings(Section):
-    re_bulk: Positive | None = None
-    re_tau: Positive | None = None
+    re_bulk: Reynolds | None = None
+    re_tau: Reynolds | None = None
     box: Box
 
     @model_validator(mode="after")
@@ -82,7 +85,7 @@ class TimeSettings(Section):
     end: Positive
     average_from: NonNegative | None = None
     dt: Positive | None = None
-    cfl: Positive = DEFAULT_CFL
+    cfl: Annotated[float, Field(ge=0.01, strict=True)] = DEFAULT_CFL
     wall_clock_limit: Positive | None = None
 
     @model_validator(mode="after")

@@ -1,6 +1,7 @@
 """Checkpoints: a folder for each, with one file of velocity from every rank, renamed into place once it is whole."""
 
 import hashlib
+import io
 import re
 import shutil
 from collections.abc import Callable, Iterator
@@ -52,9 +53,14 @@ def write_checkpoint(folder: Path, grid: Grid, velocity: Tensor, state: RunState
 
 @contextmanager
 def _new_file(path: Path) -> Iterator[h5py.File]:
-    """Written through a Python file, so that a full disk is a plain OSError."""
-    with path.open("w+b") as stream, h5py.File(stream, "w") as file:
+    """Built in memory first, because HDF5 may crash on a full disk."""
+    image = io.BytesIO()
+    with h5py.File(image, "w") as file:
         yield file
+    try:
+        path.write_bytes(image.getbuffer())
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror}") from error
     flush(path)
 
 

@@ -66,7 +66,7 @@ def _start(case: Case, simulation: Simulation, closure_sha256: str | None, resum
 def _drive(run: Run, results: Results, stop: StopRequest, display: Display) -> None:
     end = run.case.time.end
     display.warn(results.warnings())
-    if run.is_finished:  # the last launch may have been killed between its checkpoint and its results
+    if run.is_finished and not results.are_complete():  # the last launch died between checkpoint and results
         results.write(run.state())
     with display.following(end):
         for is_checkpoint_due in run.advance(stop):

@@ -19,6 +19,8 @@ from eddywall.solver.simulation import Simulation
 
 STEPS_PER_READING = 5
 STEPS_PER_SAMPLE = 10  # a multiple of the above, so that the two share a velocity field
+# These may change on resuming, but the statistics then mix two settings, which their reader must be told.
+NUMERICS = (("time", "dt"), ("time", "cfl"), ("solver", "backend"), ("solver", "precision"))
 
 
 class Run:
@@ -46,10 +48,12 @@ class Run:
         self.latest, self.warnings = saved.latest, saved.warnings
         self.simulation.closure_calls = saved.closure_calls
         self.accumulator.restore(saved.totals)
-        for name in ("dt", "cfl"):
-            if saved.case["time"][name] != getattr(self.case.time, name):
-                self.warnings.append(f"time.{name} was changed when the run was resumed at t = {self.clock.time:g}")
-                self.ladder.follow(min(self.ladder.dt, self._read().stable_dt))  # no damping rate is known yet
+        now = self.case.model_dump(mode="json")
+        for table, name in NUMERICS:
+            if (earlier := saved.case[table][name]) != now[table][name] and not self.is_finished:
+                self.warnings.append(f"{table}.{name} was {earlier or 'unset'} until t = {self.clock.time:g}")
+        if self.case.time.cfl < saved.case["time"]["cfl"]:
+            self.ladder.follow(min(self.ladder.dt, self._read().stable_dt))  # no damping rate is known yet
 
     @property
     def is_finished(self) -> bool:

@@ -60,6 +60,16 @@ class Results:
             dt_plus=None if dt is None else dt * re_tau**2 * self.viscosity,
         )
 
+    def are_complete(self) -> bool:
+        """Whether the folder holds the results of a run that finished at the present step. Every rank calls this."""
+        try:
+            summary = json.loads((self.out / SUMMARY_FILE).read_text())
+            is_current = summary["finished"] and summary["steps"] == self.run.clock.steps
+        except (OSError, ValueError, LookupError):
+            is_current = False
+        is_complete, comm = is_current and (self.out / STATISTICS_FILE).is_file(), self.grid.ranks.comm
+        return comm.bcast(is_complete) if comm else is_complete
+
     def write(self, state: RunState) -> None:
         """Every rank calls this, and the first one writes."""
         planes = velocity_slice(self.grid, self.flow, self.run.velocity(), state.clock.time)

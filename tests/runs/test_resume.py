@@ -63,6 +63,21 @@ def test_finished_run_gets_its_results_back(run, summary, tmp_path):
     assert summary(tmp_path) == before
 
 
+def test_finished_run_is_left_as_it_is(run, tmp_path):
+    run(tmp_path)
+    before = contents(tmp_path)
+    run(tmp_path, "solver.precision=float32", resume=True)
+    assert contents(tmp_path) == before
+
+
+def test_changed_numerics_are_noted(run, summary, tmp_path):
+    run(tmp_path)
+    run(tmp_path, "solver.precision=float32", "time.cfl=0.5", "time.end=4", resume=True)
+    assert summary(tmp_path)["warnings"] == ["time.cfl was 2.4 until t = 2", "solver.precision was float64 until t = 2"]
+    history = read_statistics(tmp_path / "statistics.h5").history
+    assert history.cfl[history.time > 2].max() < 0.6
+
+
 DAMAGE = {
     "bit in the velocity": lambda folder: flip_a_bit(next(folder.glob("velocity*"))),
     "bit in the state": lambda folder: flip_a_bit(folder / "state.h5"),

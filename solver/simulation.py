@@ -23,7 +23,9 @@ class Simulation:
     def __init__(self, engine: Engine, closure: Closure | None = None) -> None:
         self.engine, self.grid, self.flow = engine, engine.grid, engine.flow
         grid = self.grid
-        self.subgrid = None if closure is None else Subgrid(closure.to(grid.device, grid.dtype), grid, self.flow)
+        self.subgrid = (
+            None if closure is None else Subgrid(closure.to(grid.device, grid.dtype), grid, self.flow, frozen=True)
+        )
         self.closure_calls = 0
         self.mean_stress, self.damping_rate = grid.tensor([[0.0] * grid.modes[1]] * 6), grid.tensor(0.0)
         self._dt, self._device_dt = math.nan, grid.tensor(0.0)

@@ -10,7 +10,7 @@ from eddywall.solver.flow import Flow
 from eddywall.solver.grid import Grid, along_y
 
 # Points handed to a closure at a time, which bounds its memory and on a CPU keeps it in cache.
-POINTS_PER_CALL = {"cpu": 2**15, "cuda": 2**22}
+POINTS_PER_CALL = {"cpu": 2**16, "cuda": 2**22}
 SMALLEST_WALL_STRESS = 1e-12
 
 
@@ -21,11 +21,14 @@ class SubgridForce(NamedTuple):
 
 
 class Subgrid:
-    """A closure at work on one grid. Every back end, and training, uses it."""
+    """A closure at work on one grid. Every back end, and training, uses it.
 
-    def __init__(self, closure: Closure, grid: Grid, flow: Flow) -> None:
+    A `frozen` closure may build tables from its weights once, so they must not change afterwards.
+    """
+
+    def __init__(self, closure: Closure, grid: Grid, flow: Flow, *, frozen: bool = False) -> None:
         self.grid, self.flow = grid, flow
-        self.model = closure.prepare(grid)
+        self.model = closure.prepare(grid) if frozen else closure
         self.viscosity = grid.per_flow(flow.viscosity)
         nx, _, nz = grid.modes
         self.planes_per_call = max(1, POINTS_PER_CALL[grid.device.type] // (nx * nz))

@@ -38,8 +38,8 @@ class Multipliers(torch.nn.Module):
 
     def forward(self, grid: Grid) -> Tables:
         nx, _, nz = grid.modes
-        kz = 2 * torch.fft.fftfreq(nz, dtype=grid.dtype, device=grid.device)[:, None]
-        kx = torch.arange(nx // 2, dtype=grid.dtype, device=grid.device) * (2 / nx)
+        kz = torch.fft.fftfreq(nz, (nz - 1) / (2 * nz), dtype=grid.dtype, device=grid.device)[:, None]
+        kx = torch.arange(nx // 2, dtype=grid.dtype, device=grid.device) * (2 / (nx - 1))
         average = multiplicity(kx).expand(nz, -1).flatten()
         kx, kz = (k.flatten() for k in torch.broadcast_tensors(kx, kz))
         size = torch.hypot(kx, kz)
@@ -50,7 +50,7 @@ class Multipliers(torch.nn.Module):
         derivatives = torch.stack([kx if axis == "x" else kz for axis in "".join(DERIVATIVES)])
         couplings = raw[:-6] * derivatives[:, None]
         viscosities = softplus(raw[-6:] + 2 * size - 2) * is_fluctuation
-        largest = torch.cat([couplings.abs() * size, viscosities * size**2]).amax(-1).detach()
+        largest = torch.cat([couplings.abs() * size, viscosities * size**2]).amax(-1)
         filters = torch.sigmoid(self.filters(inputs).T + 4 * size - 2) * torch.tanh(4 * size)
 
         tables = (torch.cat([couplings, viscosities]), filters, average, average * size**2, 1.0 * ~is_fluctuation)

@@ -22,11 +22,13 @@ class Position(NamedTuple):
 def locate(grid: Grid, planes: slice, wall_unit: Tensor) -> Position:
     """The position of `planes`, given the viscous length [..., 1, 1, 1]."""
     y, dy, dx, dz, wall_unit = (each[..., 0] for each in (grid.y[planes], grid.dy[planes], grid.dx, grid.dz, wall_unit))
+    nx, _, nz = grid.modes
+    dx, dz = dx * (nx / (nx - 1)), dz * (nz / (nz - 1))  # without Nyquist, the cut-off is half a mode lower
     distance = (1 - y * y) / 2  # from the nearer wall, but smooth across the centre
     width = (dx * dz).sqrt()
     closeness = distance / (distance + width)
     height = closeness * width
-    features = torch.broadcast_tensors(
+    features = (
         torch.log1p((distance / wall_unit).clamp_max(1200) / 5) / 1.5 - 1.7,
         4 * distance - 1,
         4 * closeness - 1.5,
@@ -34,7 +36,12 @@ def locate(grid: Grid, planes: slice, wall_unit: Tensor) -> Position:
         1.5 * torch.log((dz / wall_unit).clamp(18, 180) / 60),
         8 * dy / (dy + height + 5 * wall_unit) - 2.5,
     )
-    return Position(torch.cat(features, dim=-1), width.expand_as(height), height, width / wall_unit)
+    return Position(
+        torch.cat([each.expand_as(height) for each in features], dim=-1),
+        width.expand_as(height),
+        height,
+        width / wall_unit,
+    )
 
 
 def perceptron(*widths: int) -> torch.nn.Sequential:

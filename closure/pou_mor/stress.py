@@ -29,6 +29,7 @@ from eddywall.solver.grid import Grid
 TINY = 1e-30
 # Typical sizes of the terms, so that the weights are of order one.
 COUPLING, VISCOSITY, MEAN_VISCOSITY = 0.15, 0.04, 0.07
+MARGIN = 1.4  # on the damping rate of terms that act on a whole plane, and so reach their bound
 TERMS = (INPUTS * 6, 6, 6, 1)  # multipliers, local viscosities, scale similarity, the mean flow's viscosity
 
 
@@ -93,9 +94,8 @@ class PouMorStress(Closure):
         )
         viscosity, excess = self._without_backscatter(stress, strain, mean_viscosity, tables)
         stress = stress.addcmul(viscosity, strain, value=-2)
-        with torch.no_grad():
-            largest = (weights * (gates @ tables.largest.T)).abs()
-            rate = self._damping_rate(flow, largest, local_viscosity + excess, mean_viscosity)
+        largest = (weights * (gates @ tables.largest.T)).abs()
+        rate = self._damping_rate(flow, largest, local_viscosity + excess, mean_viscosity)
         return SubgridStress(_modes(stress, shape), rate)
 
     @torch.no_grad()
@@ -132,7 +132,7 @@ class PouMorStress(Closure):
         products = torch.stack([u * u, v * v, w * w, u * v, u * w, v * w])
         similarity = (4 * gates @ self.similarity * amplitudes[2]).T[..., None]
         stress = torch.addcmul(products * similarity, strain, viscosity.transpose(0, 1), value=-2)
-        return to_modes(stress.reshape(6, *fields.shape[1:])), viscosity.detach().amax(-1)
+        return to_modes(stress.reshape(6, *fields.shape[1:])), viscosity.amax(-1)
 
     def _without_backscatter(
         self, stress: Tensor, strain: Tensor, mean_viscosity: Tensor, tables: Tables
@@ -149,9 +149,9 @@ class PouMorStress(Closure):
 
     def _damping_rate(self, flow: ResolvedFlow, multipliers: Tensor, local: Tensor, mean: Tensor) -> Tensor:
         """An estimate from each plane's largest multipliers [planes, INPUTS * 6] and viscosities."""
-        couplings, viscosities = multipliers.split([18, 6], dim=-1)
+        couplings, viscosities = (MARGIN * multipliers).split([18, 6], dim=-1)
         viscosities = viscosities / 2 + local
-        wall_normal = torch.maximum(viscosities[:, 3::2].amax(-1), (mean + local[:, 3:4] / 4)[:, 0])
+        wall_normal = torch.maximum(viscosities[:, 3::2].amax(-1), (MARGIN * mean + local[:, 3:4] / 4)[:, 0])
         planes = (*flow.velocity_hat.shape[1:-2], 1, 1)
         k_squared = math.pi**2 * (flow.grid.dx**-2 + flow.grid.dz**-2)
         return (

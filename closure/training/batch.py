@@ -1,0 +1,100 @@
+"""Training flows that share their modes and so advance together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eddywall.closure.training.equilibrium import Equilibrium
+from eddywall.closure.training.goals import Errors, Goals, loss
+from eddywall.closure.training.rollout import Rollout, Sample
+from eddywall.postprocess.references import Reference
+from eddywall.solver.channel import Channel
+from eddywall.solver.closure import Closure
+from eddywall.solver.flow import Flow
+from eddywall.solver.grid import Grid
+from eddywall.solver.initial import turbulent_start
+
+ANTICIPATION = 0.3
+
+
+@dataclass(frozen=True)
+class TrainingFlow:
+    """A channel at the bulk Reynolds number of its reference."""
+
+    reference: Reference
+    modes: tuple[int, int, int]
+    box: tuple[float, float]
+    cfl: float
+    weight: float = 1.0
+
+    @property
+    def resolution(self) -> dict[str, float]:
+        """In the reference's wall units."""
+        re_tau, (nx, ny, nz) = self.reference.re_tau, self.modes
+        return {
+            "re_tau": re_tau,
+            "dx_plus": re_tau * self.box[0] / nx,
+            "dz_plus": re_tau * self.box[1] / nz,
+            "first_y_plus": re_tau * float(1 - np.cos(np.pi / (2 * ny))),
+        }
+
+
+class Batch:
+    """The flows' rollout, their goals, and a running mean of their statistics.
+
+    The loss is linearised about that running mean. It then judges long-time statistics, and does not reward a
+    closure for calming the fluctuations from one window to the next.
+    """
+
+    def __init__(self, closure: Closure, flows: Sequence[TrainingFlow], *, seed: int, device: torch.device) -> None:
+        self.flows = flows
+        modes, viscosities = flows[0].modes, np.array([1 / flow.reference.re_bulk for flow in flows])
+        grid = Grid(modes, [flow.box for flow in flows], dtype=torch.float32, device=device)
+        channel = Channel(grid, Flow(viscosities))
+        starts = [
+            turbulent_start(Grid(modes, flow.box, dtype=grid.dtype), Flow(viscosity), seed + index)
+            for index, (flow, viscosity) in enumerate(zip(flows, viscosities, strict=True))
+        ]
+        state = channel.state(torch.stack(starts, dim=1).to(device))
+        self.rollout = Rollout(closure, channel, state, grid.tensor([flow.cfl for flow in flows]))
+        self.goals = Goals(grid, [flow.reference for flow in flows])
+        self.equilibrium = Equilibrium(grid, self.goals.mean_u, self.goals.wall_stress)
+        self.weights = grid.tensor([flow.weight for flow in flows])
+        self.fallback = state.clone()
+        self.running = self.rollout.run(1)
+        self.typical_norm = grid.tensor(0.0)
+
+    def rewind_failures(self) -> list[TrainingFlow]:
+        """Send flows that blew up in the last window back to `fallback`, and name them."""
+        state = self.rollout.state
+        failed = ~(torch.view_as_real(state).abs().amax((0, 2, 3, 4, 5)) < 1e3)
+        if not failed.any():
+            return []
+        state[:, failed] = self.fallback[:, failed]
+        return [flow for flow, has_failed in zip(self.flows, failed.tolist(), strict=True) if has_failed]
+
+    def remember(self, sample: Sample, memory: float) -> None:
+        self.running = Sample(*(torch.lerp(new, old, memory) for new, old in zip(sample, self.running, strict=True)))
+
+    def loss(self, sample: Sample, tolerances: Sequence[float]) -> tuple[Tensor, Errors]:
+        errors = self.goals.errors(sample)
+        return loss(errors, tolerances) @ self.weights, errors
+
+    def gradient(self, tolerances: Sequence[float], decay: float) -> Tensor:
+        """The last window's gradient. Chaos gives it heavy tails, so it is clipped to twice its typical norm."""
+        running = Sample(*(each.detach().requires_grad_() for each in self.running))
+        # The prediction is noisy, so it gives the whole gradient but only a part of the error.
+        settled = (
+            far + (1 - ANTICIPATION) * (now - far).detach()
+            for now, far in zip(running, self.equilibrium(running), strict=True)
+        )
+        sensitivity = torch.autograd.grad(self.loss(Sample(*settled), tolerances)[0], running, materialize_grads=True)
+        gradient = self.rollout.gradient(Sample(*sensitivity), decay=decay).nan_to_num(0, 0, 0)
+        norm = gradient.norm()
+        typical = torch.where(self.typical_norm > 0, self.typical_norm, norm)
+        clipped = torch.minimum(norm, 2 * typical)
+        self.typical_norm = torch.lerp(typical, clipped, 0.1)
+        return gradient * (clipped / (norm + 1e-30))

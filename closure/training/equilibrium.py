@@ -1,0 +1,42 @@
+"""Where the mean flow is heading: the cure for the short sight of short windows.
+
+The mean profile takes tens of h / U_b to answer a change of the closure, far longer than chaos lets an adjoint run.
+The shear stress answers within a window, and a steady flow must have a total stress of -tau_w y. One Newton step on
+that balance, with the reference's own ratio of shear to stress, predicts the settled flow:
+
+    dU_eq/dy = dU/dy + ratio(y) (-tau_eq y - total stress(y)),   with tau_eq such that the flow rate is kept.
+
+It is linear in the sampled statistics and changes nothing in a steady flow, so it moves no optimum.
+"""
+
+import numpy as np
+from numpy.polynomial import chebyshev as series
+from torch import Tensor
+
+from eddywall.closure.training.rollout import Sample
+from eddywall.solver import chebyshev
+from eddywall.solver.grid import Grid
+
+# Turbulent stress grows faster than in proportion to the shear.
+STRESS_EXPONENT = 1.5
+
+
+class Equilibrium:
+    def __init__(self, grid: Grid, mean_u: Tensor, wall_stress: Tensor) -> None:
+        """`mean_u` [flow, y] and `wall_stress` [flow] are the references'."""
+        ny = grid.modes[1]
+        integral = series.chebval(grid.points, series.chebint(chebyshev.analysis(ny), lbnd=-1))
+        self.integration, self.weights, self.y = grid.tensor(integral), grid.weights, grid.y.flatten()
+        shear = grid.tensor(np.gradient(mean_u.cpu().numpy(), grid.points, axis=-1))
+        self.ratio = (shear / (-self.y * wall_stress[:, None])).nan_to_num(0, 0, 0).abs() / STRESS_EXPONENT
+        self.unit_change = self._velocity_change(-self.y)
+
+    def __call__(self, sample: Sample) -> Sample:
+        """`sample` with the wall stress and the mean velocity that it is heading for."""
+        change = self._velocity_change((sample.total_stress.flip(-1) - sample.total_stress) / 2)
+        wall_stress = -(change @ self.weights) / (self.unit_change @ self.weights)
+        mean_u = sample.mean_u + change + wall_stress[:, None] * self.unit_change
+        return sample._replace(wall_stress=wall_stress, mean_u=mean_u)
+
+    def _velocity_change(self, stress: Tensor) -> Tensor:
+        return (self.ratio * stress) @ self.integration

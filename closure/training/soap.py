@@ -1,0 +1,47 @@
+"""SOAP (Vyas et al. 2024): Adam in the eigenbasis of each weight matrix's gradient covariance.
+
+Nearly every weight of a closure moves the skin friction. Plain Adam steps all of them that way at once, so the flow
+rings at any learning rate that is high enough to teach it the spectra. SOAP gives that direction one coordinate.
+"""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+MOMENTUM, MEMORY, STEPS_PER_BASIS = 0.8, 0.98, 5
+
+
+class Soap(torch.optim.Optimizer):
+    """For small networks on the CPU or a GPU. A vector is treated as a matrix of one column."""
+
+    def __init__(self, parameters: Iterable[Tensor], *, lr: float = 1e-3, weight_decay: float = 0.0) -> None:
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                direction = _direction(self.state[parameter], parameter.grad.reshape(len(parameter), -1))
+                parameter.mul_(1 - group["lr"] * group["weight_decay"])
+                parameter.sub_(direction.view_as(parameter), alpha=group["lr"])
+
+
+def _direction(state: dict[str, Tensor], gradient: Tensor) -> Tensor:
+    if not state:
+        state.update(step=torch.tensor(0.0), mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
+        for side, size in zip(("left", "right"), gradient.shape, strict=True):
+            state[side], state[f"{side}_basis"] = gradient.new_zeros(size, size), torch.eye(size).to(gradient)
+    step = int(state["step"].add_(1))
+    state["left"].lerp_(gradient @ gradient.T, 1 - MEMORY)
+    state["right"].lerp_(gradient.T @ gradient, 1 - MEMORY)
+    if step <= STEPS_PER_BASIS or step % STEPS_PER_BASIS == 0:
+        left, right = (torch.linalg.eigh(state[side].cpu().double())[1].to(gradient) for side in ("left", "right"))
+        turn_left, turn_right = left.T @ state["left_basis"], state["right_basis"].T @ right
+        state.update(left_basis=left, right_basis=right, square=turn_left**2 @ state["square"] @ turn_right**2)
+
+    left, right = state["left_basis"], state["right_basis"]
+    mean = left.T @ state["mean"].lerp_(gradient, 1 - MOMENTUM) @ right / (1 - MOMENTUM**step)
+    square = state["square"].lerp_((left.T @ gradient @ right) ** 2, 1 - MEMORY) / (1 - MEMORY**step)
+    # The floor keeps directions that hold only round-off from wandering at the full rate.
+    return left @ (mean / (square.sqrt() + 1e-3 * square.max().sqrt() + 1e-20)) @ right.T

@@ -1,0 +1,134 @@
+"""Fits a closure to published statistics, one window of every training flow at a time."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from eddywall.closure.training.batch import Batch, TrainingFlow
+from eddywall.closure.training.goals import Errors
+from eddywall.closure.training.rollout import Sample
+from eddywall.closure.training.soap import Soap
+from eddywall.solver.closure import Closure
+
+ATTEMPTS = 4  # at one window, before a flow's blow-up ends the training
+WARM_UP_ITERATIONS = 10
+SPIN_UP_WINDOW = 8  # dt must follow the transition closely
+
+
+@dataclass(frozen=True)
+class Method:
+    iterations: int
+    window: int  # steps
+    learning_rate: float
+    weight_decay: float
+    memory: float  # of the running statistics, per window
+    adjoint_decay: float  # per step
+    tolerances: Sequence[float]  # one for each of `Errors`
+
+
+class Trainer:
+    """Adam on the gradients of continuing flows, with a learning rate that falls to zero along a cosine."""
+
+    def __init__(
+        self, closure: Closure, flows: Sequence[TrainingFlow], method: Method, *, seed: int, device: torch.device
+    ) -> None:
+        self.closure, self.method, self.device = closure.to(device, torch.float32), method, device
+        self.batches = [
+            Batch(closure, [flow for flow in flows if flow.modes == modes], seed=seed + 1000 * index, device=device)
+            for index, modes in enumerate(dict.fromkeys(flow.modes for flow in flows))
+        ]
+        self.flows = [flow for batch in self.batches for flow in batch.flows]
+        self.total_weight = sum(flow.weight for flow in flows)
+        self.optimiser = Soap(closure.parameters(), weight_decay=method.weight_decay)
+        self.iteration, self.blow_ups = 0, 0
+
+    def spin_up(self, steps: int) -> None:
+        """Let the flows settle under the present weights."""
+        for _ in range(math.ceil(steps / SPIN_UP_WINDOW)):
+            for batch, sample in zip(self.batches, self._window(SPIN_UP_WINDOW), strict=True):
+                batch.remember(sample, self.method.memory)
+        for batch in self.batches:
+            batch.fallback.copy_(batch.rollout.state)
+
+    def iterate(self) -> dict[str, Any]:
+        """One window and one update. Returns the loss and the errors of the running statistics."""
+        method = self.method
+        for batch, sample in zip(self.batches, self._window(method.window), strict=True):
+            batch.remember(sample, method.memory)
+        gradients = self._for_each(lambda batch: batch.gradient(method.tolerances, method.adjoint_decay))
+        gradient = torch.stack(gradients).sum(0) / self.total_weight
+        parameters = list(self.closure.parameters())
+        for parameter, part in zip(parameters, gradient.split([each.numel() for each in parameters]), strict=True):
+            parameter.grad = part.view_as(parameter)
+
+        cosine = (1 + math.cos(math.pi * self.iteration / method.iterations)) / 2
+        self.iteration += 1
+        self.optimiser.param_groups[0]["lr"] = method.learning_rate * min(self.iteration / WARM_UP_ITERATIONS, cosine)
+        self.optimiser.step()
+        return {**self._judge([batch.running for batch in self.batches]), "gradient_norm": gradient.norm().item()}
+
+    def free_run(self, steps: int) -> dict[str, Any]:
+        """The loss and the errors with the weights frozen, over the last three quarters of `steps`.
+
+        While it trains, the optimiser steers the flows like a controller and flatters the closure. This does not.
+        """
+        windows = max(1, steps // self.method.window)
+        for index in range(windows):
+            for batch, sample in zip(self.batches, self._window(self.method.window), strict=True):
+                batch.remember(sample, 1 - 1 / max(1, index - windows // 4 + 1))
+        return self._judge([batch.running for batch in self.batches])
+
+    def dt_plus(self) -> list[float]:
+        """Every flow's present time step, in its reference's wall units."""
+        steps = torch.cat([batch.rollout.dt for batch in self.batches]).tolist()
+        return [
+            dt * flow.reference.re_tau / flow.reference.bulk_velocity
+            for dt, flow in zip(steps, self.flows, strict=True)
+        ]
+
+    def _window(self, steps: int) -> list[Sample]:
+        for _ in range(ATTEMPTS):
+            samples = self._for_each(lambda batch: batch.rollout.run(steps))
+            failed = [flow for batch in self.batches for flow in batch.rewind_failures()]
+            if not failed:
+                return samples
+            self.blow_ups += len(failed)
+            steps = max(1, steps // 2)  # dt then follows the flow more closely
+        raise FloatingPointError(
+            f"the training flow for {failed[0].reference.name} on {failed[0].modes} modes keeps blowing up: "
+            "lower its cfl or the learning rate"
+        )
+
+    def _for_each[Result](self, work: Callable[[Batch], Result]) -> list[Result]:
+        """On a GPU the batches work side by side, each on its own stream."""
+        self._wait()
+        results = []
+        for batch in self.batches:
+            with batch.rollout.stream:
+                results.append(work(batch))
+        self._wait()
+        return results
+
+    def _wait(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
+    def _judge(self, samples: Sequence[Sample]) -> dict[str, Any]:
+        losses, errors = zip(
+            *(batch.loss(sample, self.method.tolerances) for batch, sample in zip(self.batches, samples, strict=True)),
+            strict=True,
+        )
+        columns: list[Tensor] = [torch.cat(column) for column in zip(*errors, strict=True)]
+        return {
+            "iteration": self.iteration,
+            "loss": torch.stack(losses).sum().item() / self.total_weight,
+            "blow_ups": self.blow_ups,
+            **{
+                name: [round(each, 5) for each in column.tolist()]
+                for name, column in zip(Errors._fields, columns, strict=True)
+            },
+        }

@@ -1,0 +1,132 @@
+"""The keys of a training recipe."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from eddywall.closure.catalogue import SHIPPED
+from eddywall.closure.training.batch import TrainingFlow
+from eddywall.closure.training.interpolation import interpolated_reference
+from eddywall.postprocess.references import Reference
+from eddywall.postprocess.references.catalogue import KNOWN_FLOWS
+from eddywall.runs.schema import Box, Modes
+from eddywall.runs.settings import Natural, NonNegative, Positive, Section, Table, load_settings
+from eddywall.solver.stability import DEFAULT_CFL
+
+RECIPES = Path(__file__).parent / "recipes"
+Count = Annotated[int, Field(ge=1, strict=True)]
+Share = Annotated[float, Field(ge=0, le=1, strict=True)]
+
+
+class ModelSettings(Section):
+    start_from: str | None = None
+    experts: Count = 6
+    position_width: Count = 32
+    multiplier_width: Count = 16
+    pointwise_width: Count = 6
+
+
+class Tolerances(Section):
+    friction: Positive = 0.03
+    mean_u: Positive = 0.006
+    inner_u: Positive = 0.02
+    rms_u: Positive = 0.04
+    rms_v: Positive = 0.04
+    rms_w: Positive = 0.04
+    spectra: Positive = 0.04
+    stiffness: Positive = 0.3
+
+
+class TrainingSettings(Section):
+    iterations: Count
+    window: Count = 24
+    learning_rate: Positive = 0.001
+    weight_decay: NonNegative = 0.02
+    memory: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.5
+    adjoint_decay: Share = 0.97
+    spin_up: Natural = 800
+    check_every: Count = 100
+    check_steps: Count = 2000
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+
+
+class FlowEntry(Section):
+    reference: str | None = None
+    re_tau: Positive | None = None
+    modes: Modes
+    box: Box | None = None
+    spacing: Box | None = None
+    cfl: Positive = 0.9 * DEFAULT_CFL  # what a run's ladder of time steps gives on average
+    weight: Positive = 1.0
+
+    @model_validator(mode="after")
+    def _check_choices(self) -> Self:
+        if (self.box is None) == (self.spacing is None):
+            raise ValueError("give either box = [Lx, Lz] or spacing = [dx+, dz+]")
+        if self.reference is not None and self.re_tau is not None:
+            raise ValueError("give either a reference or the re_tau to interpolate to")
+        return self
+
+
+class Recipe(Section):
+    model: ModelSettings = ModelSettings()
+    training: TrainingSettings
+    tolerances: Tolerances = Tolerances()
+    reference: str | None = None  # of the flows that name none
+    interpolate_between: tuple[str, str] | None = None
+    flows: Annotated[list[FlowEntry], Field(min_length=1)]
+    seed: Natural = 0
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        for index, flow in enumerate(self.flows):
+            if not self._sources(flow):
+                missing = "reference" if flow.re_tau is None else "interpolate_between"
+                raise ValueError(f"{missing}: missing, and flows[{index}] needs it")
+        return self
+
+    @classmethod
+    def anchor_paths(cls, table: Table, folder: Path) -> None:
+        def anchored(value: object) -> object:
+            if isinstance(value, list):
+                return [anchored(each) for each in value]
+            is_path = isinstance(value, str) and value not in KNOWN_FLOWS and value not in SHIPPED
+            return str(folder / Path(str(value)).expanduser()) if is_path else value
+
+        flows = table.get("flows")
+        for part in (table, table.get("model"), *(flows if isinstance(flows, list) else ())):
+            if isinstance(part, dict):
+                part |= {
+                    key: anchored(part[key]) for key in part.keys() & {"reference", "interpolate_between", "start_from"}
+                }
+
+    @property
+    def reference_names(self) -> list[str]:
+        return list(dict.fromkeys(name for flow in self.flows for name in self._sources(flow)))
+
+    def training_flows(self, references: dict[str, Reference]) -> list[TrainingFlow]:
+        """The flows, given each of `reference_names` loaded."""
+        flows = []
+        for entry in self.flows:
+            low, *others = sorted((references[name] for name in self._sources(entry)), key=lambda each: each.re_tau)
+            reference = low if entry.re_tau is None else interpolated_reference(low, others[0], entry.re_tau)
+            box = entry.box
+            if box is None:
+                assert entry.spacing is not None
+                (dx_plus, dz_plus), (nx, _, nz) = entry.spacing, entry.modes
+                box = (dx_plus * nx / reference.re_tau, dz_plus * nz / reference.re_tau)
+            flows.append(TrainingFlow(reference, entry.modes, box, entry.cfl, entry.weight))
+        return flows
+
+    def _sources(self, flow: FlowEntry) -> tuple[str, ...]:
+        if flow.re_tau is not None:
+            return self.interpolate_between or ()
+        name = flow.reference or self.reference
+        return (name,) if name else ()
+
+
+def load_recipe(name_or_path: str | Path, overrides: Sequence[str] = ()) -> Recipe:
+    """A recipe file or a shipped recipe, with each `KEY=VALUE` of `overrides` applied."""
+    return load_settings(Recipe, name_or_path, overrides, RECIPES)

@@ -1,0 +1,172 @@
+"""`eddywall train`: a recipe in, a weights file out, with a log and a checkpoint beside it."""
+
+import json
+import math
+import time
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from eddywall.closure.catalogue import load_closure
+from eddywall.closure.pou_mor.stress import Architecture, PouMorStress
+from eddywall.closure.training.checkpoint import read_notes, restore_checkpoint, save_checkpoint
+from eddywall.closure.training.goals import Errors
+from eddywall.closure.training.trainer import Method, Trainer
+from eddywall.closure.weights import Provenance, save_weights
+from eddywall.postprocess.references import load_reference
+from eddywall.runs.recipe import Recipe, load_recipe
+
+CHECKPOINT_SECONDS = 60.0
+PROGRESS_SECONDS = 10.0
+
+
+def train(recipe: str, out: Path, overrides: list[str], resume: bool) -> None:
+    """Train as `recipe` says. `out` always holds the weights that did best in a frozen free run."""
+    settings = load_recipe(recipe, overrides)
+    files = Files(out)
+    files.check(resume=resume)
+    Training(settings, files).run(resume=resume)
+
+
+@dataclass(frozen=True)
+class Files:
+    weights: Path
+
+    @property
+    def log(self) -> Path:
+        return self.weights.with_name(self.weights.name + ".log.jsonl")
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.weights.with_name(self.weights.name + ".checkpoint")
+
+    def check(self, *, resume: bool) -> None:
+        if resume and not self.checkpoint.is_file():
+            raise FileNotFoundError(f"there is no training to resume: {self.checkpoint} is missing")
+        for path in (self.weights, self.checkpoint):
+            if path.exists() and not resume:
+                raise ValueError(f"{path} exists: pass --resume to go on with it, or choose another --out")
+
+
+class Training:
+    """The loop around a `Trainer`: it logs, keeps checkpoints, and picks the weights."""
+
+    def __init__(self, recipe: Recipe, files: Files) -> None:
+        self.recipe, self.files = recipe, files
+        self.references = {name: load_reference(name) for name in recipe.reference_names}
+        torch.manual_seed(recipe.seed)
+        self.closure, self.inherited = _starting_weights(recipe)
+        settings = {"tolerances": tuple(recipe.tolerances.model_dump()[name] for name in Errors._fields)}
+        settings |= recipe.training.model_dump(include={field.name for field in fields(Method)})
+        flows = recipe.training_flows(self.references)
+        self.trainer = Trainer(self.closure, flows, Method(**settings), seed=recipe.seed, device=_device(recipe))
+        self.best_loss: float | None = None
+
+    def run(self, *, resume: bool) -> None:
+        trainer, settings = self.trainer, self.recipe.training
+        self._resume() if resume else self._start()
+        first, started = trainer.iteration, time.monotonic()
+        saved = shown = started
+        while trainer.iteration < settings.iterations:
+            record = self._log("training", trainer.iterate())
+            now, left = time.monotonic(), settings.iterations - trainer.iteration
+            if now - shown > PROGRESS_SECONDS:
+                shown, minutes = now, (now - started) / (trainer.iteration - first) * left / 60
+                print(f"{_describe(record)}, {math.ceil(minutes)} min left", flush=True)
+            is_check = trainer.iteration % settings.check_every == 0 or not left
+            if is_check:
+                self._check()
+            if is_check or now - saved > CHECKPOINT_SECONDS:
+                saved = now
+                self._save_checkpoint()
+        print(f"{self.files.weights} holds the best weights, with a free-run loss of {self.best_loss:.3f}")
+
+    def _start(self) -> None:
+        self.files.weights.parent.mkdir(parents=True, exist_ok=True)
+        self.files.log.write_text("")
+        flows = [
+            {"reference": flow.reference.name, "modes": flow.modes, **flow.resolution} for flow in self.trainer.flows
+        ]
+        self._log("flows", {"format_version": 1, "flows": flows})
+        print(f"Spinning up {len(flows)} flows on {self.trainer.device}", flush=True)
+        self.trainer.spin_up(self.recipe.training.spin_up)
+        self._save_checkpoint()
+
+    def _resume(self) -> None:
+        notes, recipe = read_notes(self.files.checkpoint), self._identity()
+        if changed := [key for key in recipe if recipe[key] != notes["recipe"].get(key)]:
+            raise ValueError(f"{', '.join(changed)}: differs from the recipe in {self.files.checkpoint}")
+        restore_checkpoint(self.files.checkpoint, self.trainer)
+        self.best_loss = notes["best_loss"]
+        with self.files.log.open("ab") as log:
+            log.truncate(min(notes["log_size"], log.tell()))
+
+    def _check(self) -> None:
+        record = self._log("free run", self.trainer.free_run(self.recipe.training.check_steps))
+        print(f"Frozen free run at {_describe(record)}", flush=True)
+        if self.best_loss is None or record["loss"] < self.best_loss:
+            self.best_loss = record["loss"]
+            save_weights(self.files.weights, self.closure, self._provenance())
+
+    def _save_checkpoint(self) -> None:
+        notes = {"recipe": self._identity(), "best_loss": self.best_loss, "log_size": self.files.log.stat().st_size}
+        save_checkpoint(self.files.checkpoint, self.trainer, notes)
+
+    def _identity(self) -> dict[str, Any]:
+        """The recipe by dotted key, less the device, which may change on resuming."""
+        tables = self.recipe.model_dump(mode="json", exclude={"training": {"device"}})
+        parts = (
+            {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
+            for name, value in tables.items()
+        )
+        return {key: value for part in parts for key, value in part.items()}
+
+    def _provenance(self) -> Provenance:
+        """Fine-tuned weights keep their parent's references, but claim only the range of their own flows."""
+        resolutions = [flow.resolution for flow in self.trainer.flows]
+        values = {name: [each[name] for each in resolutions] for name in resolutions[0]}
+        values["dt_plus"] = self.trainer.dt_plus()
+        recipe = {**self.recipe.model_dump(mode="json", exclude_none=True), "chosen_iteration": self.trainer.iteration}
+        if self.inherited.sha256:
+            recipe["parent"] = {"sha256": self.inherited.sha256, "recipe": self.inherited.recipe}
+        return Provenance(
+            recipe=recipe,
+            references=self.inherited.references | {each.name: each.re_tau for each in self.references.values()},
+            trained_range={name: [min(each), max(each)] for name, each in values.items()},
+        )
+
+    def _log(self, kind: str, record: dict[str, Any]) -> dict[str, Any]:
+        with self.files.log.open("a") as log:
+            print(json.dumps({"kind": kind, **record}), file=log)
+        return record
+
+
+def _starting_weights(recipe: Recipe) -> tuple[PouMorStress, Provenance]:
+    model = recipe.model
+    if model.start_from is None:
+        return PouMorStress(Architecture(**model.model_dump(exclude={"start_from"}))), Provenance()
+    if sizes := model.model_fields_set - {"start_from"}:
+        raise ValueError(f"model.{min(sizes)}: the architecture is that of model.start_from")
+    closure, provenance = load_closure(model.start_from)
+    if not isinstance(closure, PouMorStress) or provenance is None:
+        raise ValueError(f"model.start_from: {model.start_from!r} has no weights to train")
+    return closure, provenance
+
+
+def _device(recipe: Recipe) -> torch.device:
+    name = recipe.training.device
+    if name == "cuda" and not torch.cuda.is_available():
+        raise ValueError("training.device: torch finds no GPU")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def _describe(record: dict[str, Any]) -> str:
+    """The loss, and the errors averaged over the flows that have them."""
+    means = {name: np.abs(record[name]).sum() / max(1, np.count_nonzero(record[name])) for name in Errors._fields}
+    return (
+        "iteration {iteration}: loss {loss:.3f}, Cf {friction:.1%}, U {mean_u:.2%}, "
+        "rms {rms_u:.1%} / {rms_v:.1%} / {rms_w:.1%}, spectra {spectra:.3f}"
+    ).format(**record | means)

@@ -30,22 +30,22 @@ class ModelSettings(Section):
 
 class Tolerances(Section):
     friction: Positive = 0.03
-    mean_u: Positive = 0.006
+    mean_u: Positive = 0.01
     inner_u: Positive = 0.02
     rms_u: Positive = 0.04
     rms_v: Positive = 0.04
     rms_w: Positive = 0.04
-    spectra: Positive = 0.04
+    spectra: Positive = 0.015
     stiffness: Positive = 0.3
 
 
 class TrainingSettings(Section):
     iterations: Count
     window: Count = 24
-    learning_rate: Positive = 0.001
+    learning_rate: Positive = 0.004
     weight_decay: NonNegative = 0.02
-    memory: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.5
-    adjoint_decay: Share = 0.97
+    memory: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.3
+    adjoint_decay: Share = 0.98
     spin_up: Natural = 800
     check_every: Count = 100
     check_steps: Count = 2000
@@ -58,7 +58,7 @@ class FlowEntry(Section):
     modes: Modes
     box: Box | None = None
     spacing: Box | None = None
-    cfl: Positive = 0.9 * DEFAULT_CFL  # what a run's ladder of time steps gives on average
+    cfl: Positive = 0.82 * DEFAULT_CFL  # what a run's ladder of time steps gives on average
     weight: Positive = 1.0
 
     @model_validator(mode="after")

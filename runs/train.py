@@ -28,6 +28,7 @@ def train(recipe: str, out: Path, overrides: list[str], resume: bool) -> None:
     settings = load_recipe(recipe, overrides)
     files = Files(out)
     files.check(resume=resume)
+    torch.set_num_threads(1)  # the trainer gives each core a batch of its own
     Training(settings, files).run(resume=resume)
 
 
@@ -67,7 +68,7 @@ class Training:
 
     def run(self, *, resume: bool) -> None:
         trainer, settings = self.trainer, self.recipe.training
-        self._resume() if resume else self._start()
+        (self._resume if resume else self._start)()
         first, started = trainer.iteration, time.monotonic()
         saved = shown = started
         while trainer.iteration < settings.iterations:

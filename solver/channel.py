@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from eddywall.solver import kernels, pointwise
+from eddywall.solver.cross import cross
 from eddywall.solver.flow import Flow
 from eddywall.solver.fourier import dealiased_shape, to_grid, to_modes
 from eddywall.solver.grid import Grid, along_y
@@ -111,7 +112,7 @@ class Channel:
         if self.grid.holds_mean:
             fields[0, ..., 0, 0] -= self.flow.frame_velocity
         velocity, vorticity = to_grid(self.grid.transpose.to_planes(fields), dealiased_shape(nz, nx)).chunk(2)
-        return self.grid.transpose.to_columns(to_modes(torch.linalg.cross(velocity, vorticity, dim=0), (nz, nx)))
+        return self.grid.transpose.to_columns(to_modes(cross(velocity, vorticity), (nz, nx)))
 
     def tendency(self, force: Tensor) -> Tensor:
         """The rate of change of the state under `force` and the driving pressure gradient."""

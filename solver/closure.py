@@ -79,7 +79,10 @@ class ResolvedFlow:
     @cached_property
     def strain_hat(self) -> Tensor:
         """S_ij: [6, ...]."""
-        return symmetric_part(self.gradient_hat)
+        (u, v, w), (du, dv, dw) = self.velocity_hat, self.shear_hat
+        ikx, ikz = 1j * self.grid.kx, 1j * self.grid.kz
+        shears = ((0.5 * du).addcmul(ikx / 2, v), (ikz / 2 * u).addcmul(ikx / 2, w), (0.5 * dw).addcmul(ikz / 2, v))
+        return torch.stack([ikx * u, dv, ikz * w, *shears])
 
     @cached_property
     def strain(self) -> Tensor:

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
 from eddywall.closure.pou_mor.position import perceptron
 from eddywall.solver.fourier import multiplicity
@@ -14,15 +13,14 @@ from eddywall.solver.grid import Grid
 # the right sign in the mirror z -> -z.
 DERIVATIVES = ("xxxxzz", "xxxxzz", "zzzzxx")
 INPUTS = 4  # u, v, w and the stress's own strain
-FILTERS = 9  # six strains and three velocities, for the pointwise networks
 
 
 class Tables(NamedTuple):
     """The multipliers on one grid, flat over (kz, kx, real and imaginary part)."""
 
     experts: Tensor  # [INPUTS * 6, expert, modes]
-    filters: Tensor  # [FILTERS, modes]
-    largest: Tensor  # [INPUTS * 6, expert]: how strongly each multiplier can damp, in units of the cut-off
+    filters: Tensor  # [9, modes]: g_0, on the strains and velocities that the pointwise networks see
+    largest: Tensor  # [5 * 6, expert]: how strongly each multiplier can damp in x and z, then each viscosity in y
     average: Tensor  # [modes]: sums a product of coefficients to a plane mean
     small_scales: Tensor  # [modes]: the same, weighted by (k / cut-off)^2
     is_mean: Tensor  # [modes]
@@ -33,8 +31,8 @@ class Multipliers(torch.nn.Module):
 
     def __init__(self, experts: int, width: int) -> None:
         super().__init__()
-        self.experts = perceptron(2, width, INPUTS * 6 * experts)
-        self.filters = perceptron(2, width, FILTERS)
+        self.experts = perceptron(3, width, INPUTS * 6 * experts)
+        self.filters = perceptron(3, width, 9)
 
     def forward(self, grid: Grid) -> Tables:
         nx, _, nz = grid.modes
@@ -44,13 +42,13 @@ class Multipliers(torch.nn.Module):
         kx, kz = (k.flatten() for k in torch.broadcast_tensors(kx, kz))
         size = torch.hypot(kx, kz)
         is_fluctuation = size > 0
-        inputs = 4 * torch.stack([kx, kz.abs()], dim=-1) - 2
+        inputs = torch.stack([4 * kx - 2, 4 * kz.abs() - 2, 1.2 * torch.log(size + 0.05) + 1], dim=-1)
 
         raw = self.experts(inputs).T.reshape(INPUTS * 6, -1, len(size))
         derivatives = torch.stack([kx if axis == "x" else kz for axis in "".join(DERIVATIVES)])
-        couplings = raw[:-6] * derivatives[:, None]
-        viscosities = softplus(raw[-6:] + 2 * size - 2) * is_fluctuation
-        largest = torch.cat([couplings.abs() * size, viscosities * size**2]).amax(-1)
+        couplings = 2 * torch.tanh(raw[:-6] / 2) * derivatives[:, None]
+        viscosities = torch.exp(3 * torch.tanh((raw[-6:] - 1.5 * size - 0.25) / 3)) * is_fluctuation
+        largest = torch.cat([couplings.abs() * size, viscosities * size**2 / 2, viscosities]).amax(-1)
         filters = torch.sigmoid(self.filters(inputs).T + 4 * size - 2) * torch.tanh(4 * size)
 
         tables = (torch.cat([couplings, viscosities]), filters, average, average * size**2, 1.0 * ~is_fluctuation)

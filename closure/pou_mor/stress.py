@@ -2,7 +2,7 @@
 
 Each expert is a MOR-Physics operator, a Fourier multiplier plus a pointwise network of filtered fields:
 
-    N_e(u) = q F^-1[g_e(k) F(grad u)] + h_e(F^-1[g_0(k) F u])
+    N_e(u) = q F^-1[g_e(k) F(grad u)] + h_e(F^-1[g_0(k) F(S, u)])
 
 q is the plane's rms velocity at the grid scale, so laminar flow gets no stress. The experts share g_0 and the hidden
 layer of h, which makes N_e linear in its own weights. The gates can then mix weights instead of fields, and a
@@ -12,6 +12,7 @@ further expert costs almost nothing.
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -19,18 +20,18 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from eddywall.closure.pou_mor.gates import Gates
-from eddywall.closure.pou_mor.multipliers import FILTERS, INPUTS, Multipliers, Tables
-from eddywall.closure.pou_mor.position import FEATURES, Position, locate, perceptron
+from eddywall.closure.pou_mor.multipliers import Multipliers, Tables
+from eddywall.closure.pou_mor.position import FEATURES, locate, perceptron
 from eddywall.solver.closure import Closure, ResolvedFlow, StressModel, SubgridStress
 from eddywall.solver.flow import Flow
 from eddywall.solver.fourier import to_grid, to_modes
 from eddywall.solver.grid import Grid
 
-TINY = 1e-30
+TINY = 1e-20
 # Typical sizes of the terms, so that the weights are of order one.
-COUPLING, VISCOSITY, MEAN_VISCOSITY = 0.15, 0.04, 0.07
-MARGIN = 1.4  # on the damping rate of terms that act on a whole plane, and so reach their bound
-TERMS = (INPUTS * 6, 6, 6, 1)  # multipliers, local viscosities, scale similarity, the mean flow's viscosity
+COUPLING, VISCOSITY, LOCAL_VISCOSITY, MEAN_VISCOSITY, SIMILARITY = 0.15, 0.04, 0.028, 0.08, 1.5
+# A term that acts on a whole plane reaches its largest damping rate; one that peaks at a point does not.
+PLANE_MARGIN, POINT_MARGIN = 1.3, 0.6
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,22 @@ class Architecture:
     pointwise_width: int = 6
 
 
+class Mixture(NamedTuple):
+    """The experts' weights, mixed by the gates and given their dimensions on each plane."""
+
+    multipliers: Tensor  # [4 * 6, plane, expert]: each expert's share of each multiplier
+    first_layer: Tensor  # [plane, hidden, 6]
+    first_bias: Tensor  # [plane, hidden, 1]
+    second_layer: Tensor  # [plane, 6, hidden]
+    similarity: Tensor  # [plane, 6]
+    mean_viscosity: Tensor  # [plane, 1]
+    q: Tensor  # [plane, 1]
+
+
 class PouMorStress(Closure):
     """For any weights it is Galilean invariant, mirror symmetric in y and z, and adds no energy to any plane."""
 
-    is_shear_y: Tensor
-    changes_sign: Tensor
+    is_wall_flux: Tensor
     contraction: Tensor
 
     def __init__(self, architecture: Architecture) -> None:
@@ -54,17 +66,13 @@ class PouMorStress(Closure):
         experts, width, hidden = architecture.experts, architecture.position_width, architecture.pointwise_width
         self.gates = Gates(experts, width)
         self.multipliers = Multipliers(experts, architecture.multiplier_width)
-        self.amplitudes = perceptron(FEATURES, width, width, sum(TERMS))
-        self.hidden_weight = torch.nn.Parameter(torch.rand(hidden, FILTERS) * 0.6 - 0.1)
+        self.amplitudes = perceptron(FEATURES, width, width, 4 * 6 + 6 + 6 + 1)
+        self.hidden_weight = torch.nn.Parameter(torch.rand(hidden, 6) * 0.8 - 0.1)
         self.hidden_bias = torch.nn.Parameter(torch.linspace(-1, 0.5, hidden)[:, None])
         self.local_viscosity = torch.nn.Parameter(torch.zeros(experts, 6 * hidden))
         self.similarity = torch.nn.Parameter(torch.zeros(experts, 6))
         self.mean_viscosity = torch.nn.Parameter(torch.zeros(experts, 1))
-
-        is_shear_y = torch.tensor([False, False, False, True, False, True])  # xy and yz: odd in the mirror y -> -y
-        changes_sign = torch.cat([is_shear_y, ~is_shear_y, is_shear_y, torch.zeros(6, dtype=torch.bool)])
-        self.register_buffer("is_shear_y", is_shear_y, persistent=False)
-        self.register_buffer("changes_sign", changes_sign, persistent=False)
+        self.register_buffer("is_wall_flux", torch.tensor([False, False, False, True, False, True]), persistent=False)
         self.register_buffer("contraction", torch.tensor([1.0, 1, 1, 2, 2, 2]), persistent=False)
 
     def prepare(self, grid: Grid) -> StressModel:
@@ -74,28 +82,22 @@ class PouMorStress(Closure):
         """Inside, the planes of all flows are one axis, and Fourier coefficients are flat and real."""
         tables = tables or self.multipliers(flow.grid)
         shape = flow.velocity_hat.shape[1:]
-        position = locate(flow.grid, flow.planes, flow.wall_unit)
-        gates = self.gates(position)[..., :-1].flatten(0, -2)
-        amplitudes = torch.exp(3 * torch.tanh(self.amplitudes(position.features) / 3)).flatten(0, -2).split(TERMS, -1)
-        lengths = torch.where(self.is_shear_y, position.height, position.width).flatten(0, -2)
         velocity, strain = _flat(flow.velocity_hat), _flat(flow.strain_hat)
-        scale = ((velocity * velocity).sum(0) @ tables.small_scales + TINY).sqrt()[:, None]
+        small_scales = ((velocity * velocity) @ tables.small_scales).sum(0)
+        mixture = self._mix(flow, (small_scales + TINY).sqrt()[:, None])
 
-        weights = self._multiplier_weights(flow, position, lengths) * amplitudes[0] * scale
-        multipliers = (weights.T[..., None] * gates @ tables.experts).unflatten(0, (INPUTS, 6))
-        filtered = torch.cat([strain, velocity]) * tables.filters[:, None]
-        local, local_viscosity = self._pointwise(_modes(filtered, shape), gates, amplitudes, lengths, scale)
-        stress = _flat(local)
-        for multiplier, source in zip(multipliers, (*_flat(1j * flow.velocity_hat), strain), strict=True):
-            stress = stress.addcmul(multiplier, source)
-
-        mean_viscosity = (
-            MEAN_VISCOSITY * gates @ softplus(self.mean_viscosity) * amplitudes[3] * scale * lengths[:, 3:4]
+        filtered = (
+            field * g[:, None] for field, g in zip((strain, velocity), tables.filters.split([6, 3]), strict=True)
         )
-        viscosity, excess = self._without_backscatter(stress, strain, mean_viscosity, tables)
-        stress = stress.addcmul(viscosity, strain, value=-2)
-        largest = (weights * (gates @ tables.largest.T)).abs()
-        rate = self._damping_rate(flow, largest, local_viscosity + excess, mean_viscosity)
+        local_hat, local_viscosity = _pointwise(*(_modes(field, shape) for field in filtered), mixture)
+        stress = _flat(local_hat)
+        for shares, experts, source in zip(
+            mixture.multipliers.chunk(4), tables.experts.chunk(4), (*_flat(1j * flow.velocity_hat), strain), strict=True
+        ):
+            stress = stress.addcmul(shares @ experts, source)
+        excess = self._excess_viscosity(stress, strain, mixture, tables)
+        stress = stress.addcmul(excess.addcmul(mixture.mean_viscosity, tables.is_mean), strain, value=-2)
+        rate = _damping_rate(flow, mixture, tables, POINT_MARGIN * local_viscosity + PLANE_MARGIN * excess)
         return SubgridStress(_modes(stress, shape), rate)
 
     @torch.no_grad()
@@ -105,64 +107,78 @@ class PouMorStress(Closure):
         names = [f"expert {index + 1}" for index in range(self.architecture.experts)]
         return [*names, "zero expert"], gates.T.cpu().double().numpy()
 
-    def _multiplier_weights(self, flow: ResolvedFlow, position: Position, lengths: Tensor) -> Tensor:
-        """Gives each multiplier its dimensions and its sign in the mirror y -> -y: [planes, INPUTS * 6]."""
+    def _mix(self, flow: ResolvedFlow, q: Tensor) -> Mixture:
+        """The stresses xy and yz carry momentum to the wall. They are odd in y, and scale with the wall distance."""
+        position = locate(flow.grid, flow.planes, flow.wall_unit)
+        gates = self.gates(position)[..., :-1].flatten(0, -2)
+        amplitudes = torch.exp(2.5 * torch.tanh(self.amplitudes(position.features) / 2.5)).flatten(0, -2)
+        linear, local, similar, mean = amplitudes.split([4 * 6, 6, 6, 1], dim=-1)
+        lengths = torch.where(self.is_wall_flux, position.height, position.width).flatten(0, -2)
+
         y = flow.y[..., 0]
-        side = (y * (y * y - 3) / 2).expand_as(position.height).flatten(0, -2)
-        sizes = torch.cat([lengths.new_full((len(lengths), 18), COUPLING), -2 * VISCOSITY * lengths], dim=-1)
-        return torch.where(self.changes_sign, side * sizes, sizes)
+        side = y * (y * y - 3) / 2  # +1 at the lower wall and -1 at the upper
+        from_u = torch.where(self.is_wall_flux, side * position.height / position.width, 1).flatten(0, -2)
+        from_v = torch.where(self.is_wall_flux, 1, side.expand_as(position.height)).flatten(0, -2)
+        sizes = torch.cat([COUPLING * torch.cat([from_u, from_v, from_u], dim=-1), -2 * VISCOSITY * lengths], dim=-1)
+        second_layer = (gates @ softplus(self.local_viscosity)).unflatten(-1, (6, -1))
+        return Mixture(
+            multipliers=(sizes * linear * q).T[..., None] * gates,
+            first_layer=self.hidden_weight * lengths[:, None],
+            first_bias=self.hidden_bias * q[:, None],
+            second_layer=second_layer * (LOCAL_VISCOSITY / second_layer.shape[-1] * local * lengths)[..., None],
+            similarity=SIMILARITY * gates @ torch.tanh(4 * self.similarity) * (2 * similar / (1 + similar)),
+            q=q,
+            mean_viscosity=MEAN_VISCOSITY * gates @ softplus(self.mean_viscosity) * mean * q * lengths[:, 3:4],
+        )
 
-    def _pointwise(
-        self, filtered_hat: Tensor, gates: Tensor, amplitudes: tuple[Tensor, ...], lengths: Tensor, scale: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """h: a viscosity for each stress, from the sizes of the filtered fields, plus products of filtered velocities.
+    def _excess_viscosity(self, stress: Tensor, strain: Tensor, mixture: Mixture, tables: Tables) -> Tensor:
+        """The least uniform viscosity that makes <tau_ij S_ij> <= 0 on each plane: [plane, 1].
 
-        Returns the stress's coefficients and each plane's largest viscosities [planes, 6].
-        """
-        fields = to_grid(filtered_hat)
-        flat = fields.flatten(-2).flatten(1, -2)
-        first = self.hidden_weight * torch.cat([lengths, torch.ones_like(lengths[:, :3])], dim=-1)[:, None]
-        hidden = torch.baddbmm(self.hidden_bias * scale[:, None], first, flat.abs().transpose(0, 1)).relu_()
-        second = (gates @ softplus(self.local_viscosity)).unflatten(-1, (6, -1))
-        second = second * (VISCOSITY / second.shape[-1] * amplitudes[1] * lengths)[..., None]
-        viscosity = second @ hidden
-
-        strain, velocity = flat.split([6, 3])
-        u, v, w = velocity
-        products = torch.stack([u * u, v * v, w * w, u * v, u * w, v * w])
-        similarity = (4 * gates @ self.similarity * amplitudes[2]).T[..., None]
-        stress = torch.addcmul(products * similarity, strain, viscosity.transpose(0, 1), value=-2)
-        return to_modes(stress.reshape(6, *fields.shape[1:])), viscosity.amax(-1)
-
-    def _without_backscatter(
-        self, stress: Tensor, strain: Tensor, mean_viscosity: Tensor, tables: Tables
-    ) -> tuple[Tensor, Tensor]:
-        """The mean flow's viscosity plus the least uniform one that makes <tau_ij S_ij> <= 0 on each plane.
-
-        Returns that sum [planes, modes], and the uniform part [planes, 1].
+        Backscatter is free between points, scales and components, as long as the plane's dissipation pays for it.
         """
         power, square = (self.contraction @ ((each * strain) @ tables.average) for each in (stress, strain))
         mean_square = self.contraction @ strain[..., 0].square()
-        gain = power[:, None] - 2 * mean_viscosity * mean_square[:, None]
-        excess = gain.relu() / (2 * square[:, None] + 1e-12)
-        return torch.addcmul(excess, mean_viscosity, tables.is_mean), excess
+        gain = power[:, None] - 2 * mixture.mean_viscosity * mean_square[:, None]
+        return gain.relu() / (2 * square[:, None] + 1e-12)
 
-    def _damping_rate(self, flow: ResolvedFlow, multipliers: Tensor, local: Tensor, mean: Tensor) -> Tensor:
-        """An estimate from each plane's largest multipliers [planes, INPUTS * 6] and viscosities."""
-        couplings, viscosities = (MARGIN * multipliers).split([18, 6], dim=-1)
-        viscosities = viscosities / 2 + local
-        wall_normal = torch.maximum(viscosities[:, 3::2].amax(-1), (MARGIN * mean + local[:, 3:4] / 4)[:, 0])
-        planes = (*flow.velocity_hat.shape[1:-2], 1, 1)
-        k_squared = math.pi**2 * (flow.grid.dx**-2 + flow.grid.dz**-2)
-        return (
-            viscosities.amax(-1).view(planes) * k_squared
-            + couplings.amax(-1).view(planes) * k_squared.sqrt()
-            + wall_normal.view(planes) * (math.pi / flow.dy) ** 2
-        )
+
+def _pointwise(strain_hat: Tensor, velocity_hat: Tensor, mixture: Mixture) -> tuple[Tensor, Tensor]:
+    """h: a viscosity for each stress, from the sizes of the filtered strains, plus products of filtered velocities.
+
+    Returns the stress's coefficients and each plane's largest viscosities [plane, 6].
+    """
+    strain = to_grid(strain_hat)
+    flat = strain.flatten(-2).flatten(1, -2)
+    hidden = torch.baddbmm(mixture.first_bias, mixture.first_layer, flat.abs().transpose(0, 1)).relu_()
+    factor = (-2 * mixture.second_layer) @ hidden
+    stress = flat * factor.transpose(0, 1)
+    # Unclipped, these products would steepen a local extreme without bound.
+    u, v, w = (to_grid(velocity_hat).flatten(-2).flatten(1, -2) * (1 / mixture.q)).clamp(-2, 2)
+    products = torch.stack([u * u, v * v, w * w, u * v, u * w, v * w])
+    stress = stress.addcmul(products, (mixture.similarity * mixture.q**2).T[..., None])
+    return to_modes(stress.reshape(strain.shape)), factor.amin(-1) / -2
+
+
+def _damping_rate(flow: ResolvedFlow, mixture: Mixture, tables: Tables, local: Tensor) -> Tensor:
+    """An estimate from each plane's largest multipliers, and its `local` viscosities [plane, 6]."""
+    shares = torch.cat([mixture.multipliers, mixture.multipliers[-6:]])
+    largest = PLANE_MARGIN * (shares * tables.largest[:, None]).sum(-1).T.abs().unflatten(-1, (5, 6))
+    couplings, viscosities = largest[:, :3], largest[:, 3] / 2 + local
+    wall_normal = torch.maximum(
+        (largest[:, 4] / 2 + local)[:, 3::2].amax(-1), PLANE_MARGIN * mixture.mean_viscosity[:, 0]
+    )
+    planes = (*flow.velocity_hat.shape[1:-2], 1, 1)
+    k, ky = math.pi * torch.hypot(1 / flow.grid.dx, 1 / flow.grid.dz), math.pi / flow.dy
+    return (
+        viscosities.amax(-1).view(planes) * k**2
+        + wall_normal.view(planes) * ky**2
+        + couplings.amax((1, 2)).view(planes) * k
+        + couplings[:, ::2, 3::2].amax((1, 2)).view(planes) * ky
+    )
 
 
 def _flat(modes: Tensor) -> Tensor:
-    """[component, ..., y, kz, kx] to real [component, planes, modes]."""
+    """[component, ..., y, kz, kx] to real [component, plane, mode]."""
     return torch.view_as_real(modes).flatten(-3).flatten(1, -2)
 
 

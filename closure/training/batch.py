@@ -17,7 +17,8 @@ from eddywall.solver.flow import Flow
 from eddywall.solver.grid import Grid
 from eddywall.solver.initial import turbulent_start
 
-ANTICIPATION = 0.3
+ANTICIPATION = 0.5
+RUNAWAY_CFL = 6.0
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Batch:
     def rewind_failures(self) -> list[TrainingFlow]:
         """Send flows that blew up in the last window back to `fallback`, and name them."""
         state = self.rollout.state
-        failed = ~(torch.view_as_real(state).abs().amax((0, 2, 3, 4, 5)) < 1e3)
+        failed = ~(self.rollout.advection_rate() * self.rollout.dt < RUNAWAY_CFL)
         if not failed.any():
             return []
         state[:, failed] = self.fallback[:, failed]

@@ -7,6 +7,7 @@ that balance, with the reference's own ratio of shear to stress, predicts the se
     dU_eq/dy = dU/dy + ratio(y) (-tau_eq y - total stress(y)),   with tau_eq such that the flow rate is kept.
 
 It is linear in the sampled statistics and changes nothing in a steady flow, so it moves no optimum.
+Large eddies too answer more slowly than small ones, so their share of the spectra's gradient is raised.
 """
 
 import numpy as np
@@ -29,6 +30,7 @@ class Equilibrium:
         self.integration, self.weights, self.y = grid.tensor(integral), grid.weights, grid.y.flatten()
         shear = grid.tensor(np.gradient(mean_u.cpu().numpy(), grid.points, axis=-1))
         self.ratio = (shear / (-self.y * wall_stress[:, None])).nan_to_num(0, 0, 0).abs() / STRESS_EXPONENT
+        self.slowness = [grid.tensor(np.sqrt(0.6 / (np.linspace(0, 1, n // 2) + 0.12))) for n in grid.modes[::2]]
         self.unit_change = self._velocity_change(-self.y)
 
     def __call__(self, sample: Sample) -> Sample:
@@ -36,7 +38,11 @@ class Equilibrium:
         change = self._velocity_change((sample.total_stress.flip(-1) - sample.total_stress) / 2)
         wall_stress = -(change @ self.weights) / (self.unit_change @ self.weights)
         mean_u = sample.mean_u + change + wall_stress[:, None] * self.unit_change
-        return sample._replace(wall_stress=wall_stress, mean_u=mean_u)
+        spectrum_x, spectrum_z = (
+            spectrum.detach() + slowness * (spectrum - spectrum.detach())
+            for spectrum, slowness in zip((sample.spectrum_x, sample.spectrum_z), self.slowness, strict=True)
+        )
+        return sample._replace(wall_stress=wall_stress, mean_u=mean_u, spectrum_x=spectrum_x, spectrum_z=spectrum_z)
 
     def _velocity_change(self, stress: Tensor) -> Tensor:
         return (self.ratio * stress) @ self.integration

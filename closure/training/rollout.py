@@ -54,9 +54,10 @@ class Rollout:
     @torch.no_grad()
     def run(self, steps: int) -> Sample:
         """Advance by `steps` of the stable dt, and return the mean of their samples."""
-        velocity = self.channel.velocity(self.state)
-        damping = self.subgrid(velocity, self.dt).damping_rate
-        advection = advection_rate(self.grid, self.channel.flow, velocity)
+        advection, damping = (
+            self.advection_rate(),
+            self.subgrid(self.channel.velocity(self.state), self.dt).damping_rate,
+        )
         self._advective_dt.copy_(self.cfl / advection)
         self.dt.copy_(stable_dt(advection, damping, self.cfl))
         self.channel.retime(self.time_step, self.dt)
@@ -68,6 +69,9 @@ class Rollout:
             self.history.append(self.state.clone())
             self._forward()
         return Sample(*(total / steps for total in self._total))
+
+    def advection_rate(self) -> Tensor:
+        return advection_rate(self.grid, self.channel.flow, self.channel.velocity(self.state))
 
     def gradient(self, sensitivity: Sample, *, decay: float = 1.0) -> Tensor:
         """The gradient of sum(sensitivity * the last window's mean) in the closure's parameters, flattened.

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-MOMENTUM, MEMORY, STEPS_PER_BASIS = 0.8, 0.98, 5
+MOMENTUM, MEMORY, STEPS_PER_BASIS = 0.6, 0.98, 5
 
 
 class Soap(torch.optim.Optimizer):

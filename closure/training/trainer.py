@@ -1,7 +1,9 @@
 """Fits a closure to published statistics, one window of every training flow at a time."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +43,7 @@ class Trainer:
             Batch(closure, [flow for flow in flows if flow.modes == modes], seed=seed + 1000 * index, device=device)
             for index, modes in enumerate(dict.fromkeys(flow.modes for flow in flows))
         ]
+        self.batches.sort(key=lambda batch: -batch.rollout.state.numel())  # so that the threads finish together
         self.flows = [flow for batch in self.batches for flow in batch.flows]
         self.total_weight = sum(flow.weight for flow in flows)
         self.optimiser = Soap(closure.parameters(), weight_decay=method.weight_decay)
@@ -104,18 +107,17 @@ class Trainer:
         )
 
     def _for_each[Result](self, work: Callable[[Batch], Result]) -> list[Result]:
-        """On a GPU the batches work side by side, each on its own stream."""
-        self._wait()
+        """The batches work side by side: each on its own stream of a GPU, or on the threads of a CPU."""
+        if self.device.type == "cpu":
+            with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+                return list(threads.map(work, self.batches))
+        torch.cuda.synchronize(self.device)
         results = []
         for batch in self.batches:
             with batch.rollout.stream:
                 results.append(work(batch))
-        self._wait()
+        torch.cuda.synchronize(self.device)
         return results
-
-    def _wait(self) -> None:
-        if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
 
     def _judge(self, samples: Sequence[Sample]) -> dict[str, Any]:
         losses, errors = zip(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -19,6 +21,14 @@ class Ranks:
         self.comm = comm if comm is not None and comm.size > 1 else None
         self.rank = self.comm.rank if self.comm else 0
         self.size = self.comm.size if self.comm else 1
+
+    @cached_property
+    def takes_device_buffers(self) -> bool:
+        """Whether MPI can read and write a GPU's memory. Open MPI and MPICH both answer this query."""
+        from mpi4py import MPI
+
+        query = getattr(ctypes.CDLL(MPI.__file__), "MPIX_Query_cuda_support", None)
+        return query is not None and query() == 1
 
     def split(self, count: int) -> list[slice]:
         """One block of range(count) for each rank, their lengths differing by at most one."""

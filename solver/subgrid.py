@@ -41,16 +41,13 @@ class Subgrid:
         mean_u = grid.plane_mean(velocity[0])
         stress, damping_rate = self._stress(velocity, mean_u)
         xx, yy, zz, xy, xz, yz = stress
-        wall_normal = along_y(grid.derivative, torch.stack([xy, yy, yz]))
-        divergence = torch.stack(
-            [
-                dy.addcmul(self.ikx, x).addcmul_(self.ikz, z)
-                for x, dy, z in zip((xx, xy, xz), wall_normal, (xz, yz, zz), strict=True)
-            ]
-        )
+        divergence = [
+            torch.addcmul(along_y(grid.derivative, y), self.ikx, x).addcmul_(self.ikz, z)
+            for x, y, z in ((xx, xy, xz), (xy, yy, yz), (xz, yz, zz))
+        ]
         # The force belongs to the middle of the step, by when the mean flow has carried its eddies downstream.
         drift = (mean_u[..., None, None] - self.flow.frame_velocity) * grid.per_flow(dt) / 2
-        force = divergence * -torch.exp(-self.ikx * drift)
+        force = torch.stack(divergence).mul_(-torch.exp(-self.ikx * drift))
         mean_stress = stress[..., 0, 0].real
         if not grid.holds_mean:
             return SubgridForce(force, torch.zeros_like(mean_stress), damping_rate)

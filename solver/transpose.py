@@ -42,8 +42,12 @@ class Transpose:
         send = field.new_empty(sum(send_counts))
         for slot, part in zip(send.split(send_counts), parts, strict=True):
             slot.view(part.shape).copy_(part)
-        receive = torch.empty(sum(receive_counts), dtype=field.dtype)
-        comm.Alltoallv([send.cpu().numpy(), send_counts], [receive.numpy(), receive_counts])
+        if field.is_cuda and self.ranks.takes_device_buffers:
+            torch.cuda.current_stream().synchronize()  # MPI knows nothing of torch's stream
+        else:
+            send = send.cpu()
+        receive = send.new_empty(sum(receive_counts))
+        comm.Alltoallv([send, send_counts], [receive, receive_counts])
 
         slots = receive.to(field.device).split(receive_counts)
         parts = [slot.view(shape) for slot, shape in zip(slots, shapes, strict=True)]

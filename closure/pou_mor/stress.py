@@ -22,12 +22,13 @@ from torch.nn.functional import softplus
 from eddywall.closure.pou_mor.gates import Gates
 from eddywall.closure.pou_mor.multipliers import Multipliers, Tables
 from eddywall.closure.pou_mor.position import FEATURES, locate, perceptron
+from eddywall.solver import kernels
 from eddywall.solver.closure import Closure, ResolvedFlow, StressModel, SubgridStress
 from eddywall.solver.flow import Flow
 from eddywall.solver.fourier import to_grid, to_modes
 from eddywall.solver.grid import Grid
 
-TINY = 1e-20
+TINY = 1e-30
 # Typical sizes of the terms, so that the weights are of order one.
 COUPLING, VISCOSITY, LOCAL_VISCOSITY, MEAN_VISCOSITY, SIMILARITY = 0.15, 0.04, 0.028, 0.08, 1.5
 # A term that acts on a whole plane reaches its largest damping rate; one that peaks at a point does not.
@@ -94,7 +95,7 @@ class PouMorStress(Closure):
         for shares, experts, source in zip(
             mixture.multipliers.chunk(4), tables.experts.chunk(4), (*_flat(1j * flow.velocity_hat), strain), strict=True
         ):
-            stress = stress.addcmul(shares @ experts, source)
+            stress = _add_mixed(stress, shares, experts, source)
         excess = self._excess_viscosity(stress, strain, mixture, tables)
         stress = stress.addcmul(excess.addcmul(mixture.mean_viscosity, tables.is_mean), strain, value=-2)
         rate = _damping_rate(flow, mixture, tables, POINT_MARGIN * local_viscosity + PLANE_MARGIN * excess)
@@ -147,16 +148,14 @@ def _pointwise(strain_hat: Tensor, velocity_hat: Tensor, mixture: Mixture) -> tu
 
     Returns the stress's coefficients and each plane's largest viscosities [plane, 6].
     """
-    strain = to_grid(strain_hat)
-    flat = strain.flatten(-2).flatten(1, -2)
-    hidden = torch.baddbmm(mixture.first_bias, mixture.first_layer, flat.abs().transpose(0, 1)).relu_()
+    strain, velocity = (to_grid(modes).flatten(-2).flatten(1, -2) for modes in (strain_hat, velocity_hat))
+    hidden = torch.baddbmm(mixture.first_bias, mixture.first_layer, strain.abs().transpose(0, 1)).relu_()
     factor = (-2 * mixture.second_layer) @ hidden
-    stress = flat * factor.transpose(0, 1)
     # Unclipped, these products would steepen a local extreme without bound.
-    u, v, w = (to_grid(velocity_hat).flatten(-2).flatten(1, -2) * (1 / mixture.q)).clamp(-2, 2)
-    products = torch.stack([u * u, v * v, w * w, u * v, u * w, v * w])
-    stress = stress.addcmul(products, (mixture.similarity * mixture.q**2).T[..., None])
-    return to_modes(stress.reshape(strain.shape)), factor.amin(-1) / -2
+    u, v, w = (velocity * (1 / mixture.q)).clamp_(-2, 2)
+    stress = torch.stack([u * u, v * v, w * w, u * v, u * w, v * w])
+    stress = stress.mul_((mixture.similarity * mixture.q**2).T[..., None]).addcmul_(strain, factor.transpose(0, 1))
+    return to_modes(stress.view(*strain_hat.shape[:-1], -1)), factor.amin(-1) / -2
 
 
 def _damping_rate(flow: ResolvedFlow, mixture: Mixture, tables: Tables, local: Tensor) -> Tensor:
@@ -175,6 +174,15 @@ def _damping_rate(flow: ResolvedFlow, mixture: Mixture, tables: Tables, local: T
         + couplings.amax((1, 2)).view(planes) * k
         + couplings[:, ::2, 3::2].amax((1, 2)).view(planes) * ky
     )
+
+
+def _add_mixed(total: Tensor, shares: Tensor, tables: Tensor, source: Tensor) -> Tensor:
+    """total + (shares @ tables) source, which may overwrite `total`."""
+    if kernels.accept(total, shares, tables, source):
+        from eddywall.solver.kernels.multipliers import add_mixed
+
+        return add_mixed(total, shares, tables, source)
+    return total.addcmul(shares @ tables, source)
 
 
 def _flat(modes: Tensor) -> Tensor:

@@ -64,7 +64,7 @@ def test_the_bound_holds_where_the_experts_would_backscatter():
     for sign in (1, -1):
         closure = random_closure(0)
         closure.multipliers.experts[-1].bias[: 18 * 3] = 5 * sign
-        closure.amplitudes[-1].bias[:] = torch.tensor([9.0] * 18 + [-9.0] * 13)
+        closure.amplitudes[-1].bias[:] = torch.tensor([9.0] * 18 + [-9.0] * 19)
         power = contract(to_grid(closure(flow).stress_hat), flow.strain).mean((-2, -1))
         assert power.max() < 1e-10
         bound += int((power.abs() < 1e-10).sum())
@@ -145,3 +145,12 @@ def test_mixing_weights_equals_mixing_the_experts_stresses():
 def test_prepared_tables_change_nothing():
     closure, flow = random_closure(2), resolved(turbulence(2))
     torch.testing.assert_close(closure.prepare(GRID)(flow), closure(flow), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-12), (torch.float32, 1e-4)])
+def test_the_compiled_and_the_differentiable_paths_agree(dtype, tolerance):
+    grid = Grid((44, 9, 36), (3.0, 1.0), dtype=dtype)
+    closure, flow = random_closure(3).to(dtype), resolved(turbulent_start(grid, FLOW, 3), grid)
+    compiled, differentiable = closure(flow).stress_hat, closure.requires_grad_()(flow).stress_hat
+    assert differentiable.requires_grad
+    assert (compiled - differentiable).abs().max() < tolerance * compiled.abs().max()

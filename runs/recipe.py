@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from eddywall.closure.catalogue import SHIPPED
 from eddywall.closure.training.batch import TrainingFlow
 from eddywall.closure.training.interpolation import interpolated_reference
+from eddywall.closure.training.scaled_spectra import with_scaled_spectra
 from eddywall.postprocess.references import Reference
 from eddywall.postprocess.references.catalogue import KNOWN_FLOWS
 from eddywall.runs.schema import Box, Modes
@@ -76,6 +77,7 @@ class Recipe(Section):
     tolerances: Tolerances = Tolerances()
     reference: str | None = None  # of the flows that name none
     interpolate_between: tuple[str, str] | None = None
+    spectra_from: str | None = None  # scaled to the interpolated flows
     flows: Annotated[list[FlowEntry], Field(min_length=1)]
     seed: Natural = 0
 
@@ -99,12 +101,14 @@ class Recipe(Section):
         for part in (table, table.get("model"), *(flows if isinstance(flows, list) else ())):
             if isinstance(part, dict):
                 part |= {
-                    key: anchored(part[key]) for key in part.keys() & {"reference", "interpolate_between", "start_from"}
+                    key: anchored(part[key])
+                    for key in part.keys() & {"reference", "interpolate_between", "spectra_from", "start_from"}
                 }
 
     @property
     def reference_names(self) -> list[str]:
-        return list(dict.fromkeys(name for flow in self.flows for name in self._sources(flow)))
+        names = [name for flow in self.flows for name in self._sources(flow)]
+        return list(dict.fromkeys([*names, self.spectra_from] if self.spectra_from else names))
 
     def training_flows(self, references: dict[str, Reference]) -> list[TrainingFlow]:
         """The flows, given each of `reference_names` loaded."""
@@ -112,6 +116,8 @@ class Recipe(Section):
         for entry in self.flows:
             low, *others = sorted((references[name] for name in self._sources(entry)), key=lambda each: each.re_tau)
             reference = low if entry.re_tau is None else interpolated_reference(low, others[0], entry.re_tau)
+            if entry.re_tau is not None and self.spectra_from is not None:
+                reference = with_scaled_spectra(reference, references[self.spectra_from], low, others[0])
             box = entry.box
             if box is None:
                 assert entry.spacing is not None

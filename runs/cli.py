@@ -83,6 +83,29 @@ def train(
 
 
 @app.command()
+def study(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A TOML file, or a shipped study: closures, stability.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the runs and the results.")],
+    overrides: Overrides = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Keep this model or case. May be repeated.")
+    ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Leave out this model or case. May be repeated.")
+    ] = None,
+    jobs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Runs at a time; by default the cores.")] = None,
+) -> None:
+    """Run models on cases and compare them. Repeat it to resume."""
+    from eddywall.runs.study.command import run_study
+    from eddywall.runs.study.plan import plan_trials
+    from eddywall.runs.study.schema import load_study
+
+    trials = plan_trials(load_study(name, overrides or []), only or [], skip or [])
+    if any(outcome.status == "failed" for outcome in run_study(trials, out, jobs, say=typer.echo)):
+        raise typer.Exit(1)
+
+
+@app.command()
 def cases(name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The case to print.")] = None) -> None:
     """List the shipped cases, or print one to copy and edit."""
     from eddywall.runs.settings import find_settings, shipped_names

@@ -13,6 +13,8 @@ from typing import Annotated, Any
 import h5py
 import numpy as np
 
+from eddywall.postprocess.hdf5 import new_file
+
 FORMAT = "eddywall-statistics"
 FORMAT_VERSION = 1
 STATISTICS_FILE = "statistics.h5"
@@ -195,7 +197,7 @@ def write_statistics(path: str | Path, statistics: Statistics) -> None:
     partial = path.with_name(f".{path.name}.partial")
     try:
         # The 1.8 layout is the oldest whose metadata carry checksums.
-        with h5py.File(partial, "w", libver=("v108", "v110"), track_order=True) as file:
+        with new_file(partial, libver=("v108", "v110"), track_order=True) as file:
             _write_contents(file, statistics)
         partial.replace(path)
     finally:

@@ -94,6 +94,28 @@ def test_a_failed_write_leaves_the_earlier_file(model, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["s.h5"]
 
 
+REWRITE_WITH_LITTLE_ROOM = """
+import resource, sys
+from eddywall.postprocess.statistics import read_statistics, write_statistics
+
+resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+try:
+    write_statistics(sys.argv[1], read_statistics(sys.argv[1]))
+except OSError as error:
+    print(error)
+"""
+
+
+def test_running_out_of_room_is_an_error_and_not_a_crash(model, tmp_path):
+    write_statistics(tmp_path / "s.h5", model.run())
+    command = [sys.executable, "-c", REWRITE_WITH_LITTLE_ROOM, tmp_path / "s.h5"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.startswith("cannot write")
+    assert len(read_statistics(tmp_path / "s.h5").batches) == 8
+    assert [path.name for path in tmp_path.iterdir()] == ["s.h5"]
+
+
 def set_attribute(name, value):
     def change(path):
         with h5py.File(path, "r+") as file:

@@ -11,11 +11,12 @@ from eddywall.closure.catalogue import load_closure
 from eddywall.closure.weights import Provenance
 from eddywall.runs.schema import Case
 from eddywall.solver.closure import Closure
+from eddywall.solver.dedalus_backend.layout import check_ranks
 from eddywall.solver.engine import Engine, TorchEngine
 from eddywall.solver.grid import Grid
 from eddywall.solver.ranks import Ranks
 
-BYTES_PER_MODE = {("torch", "float32"): 400, ("torch", "float64"): 800, ("dedalus", "float64"): 3000}
+BYTES_PER_MODE = {("torch", "float32"): 400, ("torch", "float64"): 800, ("dedalus", "float64"): 3500}
 BYTES_PER_MATRIX_ENTRY = 100  # every rank holds a dozen dense float64 matrices of ny x ny
 CONTAINER_MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
@@ -46,8 +47,10 @@ def check_feasible(case: Case, ranks: Ranks, local_size: int, device: torch.devi
             f"grid.modes: {list(case.grid.modes)} can be shared by at most min(nx / 2, ny) = {most} ranks, "
             f"not {ranks.size}"
         )
-    if case.solver.backend == "dedalus" and importlib.util.find_spec("dedalus") is None:
-        raise ValueError("solver.backend: Dedalus is not installed; install it, or set solver.backend=torch")
+    if case.solver.backend == "dedalus":
+        if importlib.util.find_spec("dedalus") is None:
+            raise ValueError("solver.backend: Dedalus is not installed; install it, or set solver.backend=torch")
+        check_ranks(case.grid.modes, ranks.size)
     _check_memory(case, ranks, local_size, device)
 
 

@@ -24,7 +24,7 @@ def _list_of(*names: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-def _check_modes(modes: tuple[int, int, int]) -> tuple[int, int, int]:
+def check_modes(modes: tuple[int, int, int]) -> tuple[int, int, int]:
     nx, ny, nz = modes
     if nx % 2 or nz % 2 or min(nx, nz) < 4 or ny < 8:
         raise ValueError(f"nx and nz must be even and at least 4, and ny at least 8, not {list(modes)}")
@@ -35,7 +35,7 @@ def _check_modes(modes: tuple[int, int, int]) -> tuple[int, int, int]:
 Reynolds = Annotated[float, Field(ge=1e-3, le=1e9, strict=True)]
 Length = Annotated[float, Field(ge=1e-3, le=1e6, strict=True)]
 Box = Annotated[tuple[Length, Length], _list_of("Lx", "Lz")]
-Modes = Annotated[tuple[Natural, Natural, Natural], _list_of("nx", "ny", "nz"), AfterValidator(_check_modes)]
+Modes = Annotated[tuple[Natural, Natural, Natural], _list_of("nx", "ny", "nz"), AfterValidator(check_modes)]
 
 
 class FlowSettings(Section):
@@ -97,6 +97,8 @@ class TimeSettings(Section):
 
 class OutputSettings(Section):
     checkpoint_every: Positive = 50.0
+    snapshot_every: Positive | None = None
+    snapshot_modes: Annotated[tuple[Natural, Natural], _list_of("nx", "nz")] | None = None
 
 
 class Case(Section):
@@ -119,6 +121,19 @@ class Case(Section):
     def _open_tables(cls, table: Any) -> Any:
         """Let an absent table be reported by the keys that it lacks."""
         return {"flow": {}, "grid": {}, "time": {}, **table} if isinstance(table, dict) else table
+
+    @model_validator(mode="after")
+    def _check_snapshots(self) -> Self:
+        interval, modes, (nx, _, nz) = self.output.snapshot_every, self.output.snapshot_modes, self.grid.modes
+        if interval is not None and self.time.end / interval > MOST_STEPS:
+            raise ValueError(f"output.snapshot_every: time.end would be more than {MOST_STEPS:.0e} snapshots away")
+        if modes is not None and interval is None:
+            raise ValueError("output.snapshot_every: missing, and output.snapshot_modes needs it")
+        if modes is not None and not (modes[0] in range(4, nx + 1, 2) and modes[1] in range(4, nz + 1, 2)):
+            raise ValueError(
+                f"output.snapshot_modes: must be even, at least 4 and at most the grid's {[nx, nz]}, not {list(modes)}"
+            )
+        return self
 
     @classmethod
     def anchor_paths(cls, table: Table, folder: Path) -> None:

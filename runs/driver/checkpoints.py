@@ -1,7 +1,6 @@
 """Checkpoints: a folder for each, with one file of velocity from every rank, renamed into place once it is whole."""
 
 import hashlib
-import io
 import re
 import shutil
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from eddywall.postprocess.hdf5 import new_file
 from eddywall.runs.driver.folder import flush
 from eddywall.runs.driver.state import RunState, read_state, write_state
 from eddywall.runs.launch import RunError, together
@@ -20,7 +20,7 @@ from eddywall.solver.grid import Grid
 from eddywall.solver.ranks import Ranks
 
 KEPT = 2
-STATE_FILE, CHECKSUM_FILE = "state.h5", "SHA256SUMS"
+STATE_FILE, CHECKSUM_FILE, PARTIAL_FOLDER = "state.h5", "SHA256SUMS", "partial"
 VELOCITY_FILE = re.compile(r"velocity-kx(\d+)-(\d+)\.h5")
 
 
@@ -31,36 +31,41 @@ def saved_checkpoints(folder: Path) -> list[Path]:
 
 def write_checkpoint(folder: Path, grid: Grid, velocity: Tensor, state: RunState) -> None:
     """Every rank calls this with its own columns."""
-    ranks, partial = grid.ranks, folder / "partial"
+    write_velocity(folder / f"step-{state.clock.steps:010d}", grid, velocity, lambda file: write_state(file, state))
+    with together(grid.ranks):
+        if grid.ranks.rank == 0:
+            for old in saved_checkpoints(folder)[KEPT:]:
+                shutil.rmtree(old.rename(folder / PARTIAL_FOLDER))
+
+
+def write_velocity(target: Path, grid: Grid, velocity: Tensor, describe: Callable[[h5py.File], None]) -> None:
+    """Make the folder `target`. Every rank calls this with its first columns, all or some or none."""
+    ranks, partial, first_kx = grid.ranks, target.with_name(PARTIAL_FOLDER), grid.kx_block.start
     with together(ranks):
         if ranks.rank == 0:
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir(parents=True)
     with together(ranks):
-        paths = [partial / f"velocity-kx{grid.kx_block.start}-{grid.kx_block.stop}.h5"]
-        with _new_file(paths[0]) as file:
-            file["velocity"] = velocity.permute(3, 0, 1, 2).contiguous().cpu().numpy()
+        paths = []
+        if count := velocity.shape[-1]:
+            paths.append(partial / f"velocity-kx{first_kx}-{first_kx + count}.h5")
+            with _flushed_file(paths[-1]) as file:
+                file["velocity"] = velocity.permute(3, 0, 1, 2).contiguous().cpu().numpy()
         if ranks.rank == 0:
             paths.append(partial / STATE_FILE)
-            with _new_file(paths[1]) as file:
-                write_state(file, state)
+            with _flushed_file(paths[-1]) as file:
+                describe(file)
         lines = "".join(f"{_sha256(path)}  {path.name}\n" for path in paths)
     everyones = ranks.comm.allgather(lines) if ranks.comm else [lines]
     with together(ranks):
         if ranks.rank == 0:
-            _publish(partial, "".join(everyones), folder / f"step-{state.clock.steps:010d}")
+            _publish(partial, "".join(everyones), target)
 
 
 @contextmanager
-def _new_file(path: Path) -> Iterator[h5py.File]:
-    """Built in memory first, because HDF5 may crash on a full disk."""
-    image = io.BytesIO()
-    with h5py.File(image, "w") as file:
+def _flushed_file(path: Path) -> Iterator[h5py.File]:
+    with new_file(path) as file:
         yield file
-    try:
-        path.write_bytes(image.getbuffer())
-    except OSError as error:
-        raise OSError(f"cannot write {path}: {error.strerror}") from error
     flush(path)
 
 
@@ -70,8 +75,6 @@ def _publish(partial: Path, checksums: str, target: Path) -> None:
     flush(partial)
     partial.rename(target)
     flush(target.parent)
-    for old in saved_checkpoints(target.parent)[KEPT:]:
-        shutil.rmtree(old.rename(partial))
 
 
 def _sha256(path: Path) -> str:
@@ -84,14 +87,15 @@ def newest_sound_checkpoint(folder: Path, ranks: Ranks, say: Callable[[str], Non
     for checkpoint in saved_checkpoints(folder):
         try:
             with together(ranks):
-                _verify(checkpoint, ranks)
+                verify(checkpoint, ranks)
             return checkpoint
         except RunError as error:
             say(f"The checkpoint {checkpoint} is damaged: {error}")
     raise RunError(f"--resume: {folder} holds no sound checkpoint")
 
 
-def _verify(checkpoint: Path, ranks: Ranks) -> None:
+def verify(checkpoint: Path, ranks: Ranks) -> None:
+    """Check this rank's share of the files that `write_velocity` wrote."""
     text = (checkpoint / CHECKSUM_FILE).read_text(errors="replace")
     checksums = {name: checksum for checksum, _, name in (line.partition("  ") for line in text.splitlines())}
     present = {name for name, _ in _velocity_files(checkpoint)} | {STATE_FILE}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from eddywall.runs.driver import assembly, checkpoints
+from eddywall.runs.driver import assembly, checkpoints, snapshots
 from eddywall.runs.driver.folder import CHECKPOINT_FOLDER, locked
 from eddywall.runs.driver.loop import Run
 from eddywall.runs.driver.progress import Display
@@ -68,10 +68,16 @@ def _drive(run: Run, results: Results, stop: StopRequest, display: Display) -> N
     display.warn(results.warnings())
     if run.is_finished and not results.are_complete():  # the last launch died between checkpoint and results
         results.write(run.state())
+    snapshots.discard_snapshots(
+        results.out, run.simulation.grid.ranks, after=run.snapshots.latest(run.clock.time) if run.clock.steps else -1
+    )
+    if not run.clock.steps:
+        _take_due_snapshot(run, results.out)
     with display.following(end):
         for is_checkpoint_due in run.advance(stop):
             display.show(run.latest, end=end, viscosity=results.viscosity, timing=run.timing)
             display.warn(run.warnings)
+            _take_due_snapshot(run, results.out)  # first, so that no checkpoint is ahead of the snapshots
             if is_checkpoint_due:
                 save(run, results)
     display.warn(results.warnings())
@@ -79,6 +85,12 @@ def _drive(run: Run, results: Results, stop: StopRequest, display: Display) -> N
         display.say(f"Finished at t = {end:g} after {run.clock.steps} steps. The results are in {results.out}.")
     else:
         display.say(f"Stopped at t = {run.clock.time:g} of {end:g}, with a checkpoint. Add --resume to go on.")
+
+
+def _take_due_snapshot(run: Run, out: Path) -> None:
+    if run.snapshots.is_due(run.clock.time):
+        simulation = run.simulation
+        snapshots.write_snapshot(out, run.case, simulation.grid, simulation.flow, run.velocity(), run.clock.time)
 
 
 def save(run: Run, results: Results) -> None:

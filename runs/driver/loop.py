@@ -9,6 +9,7 @@ from eddywall.runs.driver.averaging import Accumulator
 from eddywall.runs.driver.clock import ROUND_OFF, Clock
 from eddywall.runs.driver.ladder import Ladder
 from eddywall.runs.driver.monitor import HistoryRow, Monitor, Reading, Recorder
+from eddywall.runs.driver.snapshots import Schedule
 from eddywall.runs.driver.state import RunState
 from eddywall.runs.driver.stopping import StopRequest
 from eddywall.runs.driver.stopwatch import Stopwatch, Timing
@@ -34,6 +35,7 @@ class Run:
     ) -> None:
         self.case, self.simulation, self.closure_sha256 = case, simulation, closure_sha256
         self.monitor, self.accumulator = Monitor(simulation, case.time.cfl), Accumulator(simulation.grid)
+        self.snapshots = Schedule(case)
         self._velocity: Tensor | None = None
         self.clock, self.recorder, self.timing = Clock(), Recorder(), Timing()
         self.warnings: list[str] = []
@@ -81,7 +83,10 @@ class Run:
 
     @torch.no_grad()
     def advance(self, stop: StopRequest) -> Iterator[bool]:
-        """Step to the end, or until a rank asks to stop. After each reading, yields whether a checkpoint is due."""
+        """Step to the end, or until a rank asks to stop. After each reading, yields whether a checkpoint is due.
+
+        There is a reading at the time of every snapshot.
+        """
         interval = self.case.output.checkpoint_every
         while not self.is_finished:
             self.stopwatch.note_step()
@@ -89,7 +94,7 @@ class Run:
             self._step(dt)
             is_due = self.is_finished or self.clock.multiples_reached(interval) > checkpoints_before
             is_regular = self.clock.steps == 1 or self.clock.steps % STEPS_PER_READING == 0
-            if is_due or is_regular:
+            if is_due or is_regular or self.snapshots.is_due(self.clock.time):
                 reading = self._read(bool(stop))
                 self._take_in(reading, dt, is_regular=is_regular)
                 yield is_due or reading.stop_wanted
@@ -99,7 +104,7 @@ class Run:
     def _step(self, dt: float) -> None:
         """A sample pairs the velocity at the start of a step with the subgrid stress that the step finds for it."""
         is_sampled = self.clock.steps % STEPS_PER_SAMPLE == 0 or not self.accumulator.durations
-        dt = self.clock.tick(dt, self.case.time.end)
+        dt = self.clock.tick(dt, self.snapshots.next_landing(self.clock.time))
         averaged = min(dt, self.clock.time - self.case.average_from)
         is_averaged = averaged > ROUND_OFF * dt or (averaged > 0 and bool(self.accumulator.durations))
         moments = plane_moments(self.simulation.grid, self.velocity()) if is_averaged and is_sampled else None

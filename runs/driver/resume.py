@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from eddywall.postprocess.statistics import STATISTICS_FILE
 from eddywall.runs.driver import checkpoints
 from eddywall.runs.driver.folder import CHECKPOINT_FOLDER, SUMMARY_FILE
+from eddywall.runs.driver.snapshots import saved_snapshots
 from eddywall.runs.driver.state import RunState
 from eddywall.runs.launch import together
 from eddywall.runs.schema import Case
@@ -29,7 +30,7 @@ def find_resumption(
     with together(ranks):
         is_used = any((out / name).exists() for name in (STATISTICS_FILE, SUMMARY_FILE))
         is_used |= bool(checkpoints.saved_checkpoints(folder))
-        if is_used and not resume:
+        if (is_used or saved_snapshots(out)) and not resume:
             raise ValueError(
                 f"--out: {out} already holds a run; pass --resume to go on with it, or name another folder"
             )
@@ -42,7 +43,8 @@ def find_resumption(
         state = checkpoints.read_run_state(checkpoint)
         if case.time.average_from is None:
             case = case.averaged_from(state.case["time"]["average_from"])
-        if changes := _physics_changes(case, closure_sha256, state) + _time_conflicts(case, state):
+        changes = _physics_changes(case, closure_sha256, state) + _time_conflicts(case, state)
+        if changes := changes + _snapshot_conflicts(case, state):
             raise ValueError(f"cannot resume {out}: {'; '.join(changes)}")
     with together(ranks):
         if ranks.rank == 0:
@@ -74,6 +76,18 @@ def _physics_changes(case: Case, closure_sha256: str | None, state: RunState) ->
 
 def _shown(value: Any) -> str:
     return "unset" if value is None else str(value)
+
+
+def _snapshot_conflicts(case: Case, state: RunState) -> list[str]:
+    """Once begun, the snapshots must stay one equally spaced series."""
+    now, earlier = case.output.model_dump(mode="json"), state.case["output"]
+    if earlier.get("snapshot_every") is None or state.clock.time < state.case["time"]["average_from"]:
+        return []
+    return [
+        f"output.{name} is {_shown(now[name])}, but the snapshots began with {_shown(earlier[name])}"
+        for name in ("snapshot_every", "snapshot_modes")
+        if now[name] != earlier[name]
+    ]
 
 
 def _time_conflicts(case: Case, state: RunState) -> list[str]:

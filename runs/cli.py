@@ -11,7 +11,7 @@ import typer
 
 from eddywall.runs import CASES
 from eddywall.runs.bench.plan import DEFAULT_BASELINE, GROUPS
-from eddywall.runs.launch import abort_on_failure, launcher_rank, start_mpi
+from eddywall.runs.launch import abort_on_failure, launcher_rank, require_one_rank, start_mpi
 
 app = typer.Typer(
     help="Learned large-eddy simulation of wall turbulence.",
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-data = typer.Typer(help="Reference statistics.", no_args_is_help=True, rich_markup_mode=None)
+data = typer.Typer(help="Reference statistics and training data.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(data, name="data")
 
 Overrides = Annotated[
@@ -77,6 +77,7 @@ def train(
     resume: Resume = False,
 ) -> None:
     """Train a closure through the differentiable solver."""
+    require_one_rank("train")
     from eddywall.runs.train import train
 
     train(recipe, out, overrides or [], resume)
@@ -115,7 +116,7 @@ def cases(name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The
         return
     for each in shipped_names(CASES):
         headline = (CASES / f"{each}.toml").read_text(encoding="utf-8").partition("\n")[0]
-        typer.echo(f"{each:<10}{headline.removeprefix('# ')}")
+        typer.echo(f"{each:<18}{headline.removeprefix('# ')}")
 
 
 @app.command()
@@ -150,6 +151,21 @@ def download() -> None:
     from eddywall.postprocess.references.download import download_jhtdb
 
     typer.echo(f"JHTDB's statistics are in {download_jhtdb()}")
+
+
+@data.command("filter")
+def filter_run(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run with snapshots.")],
+    modes: Annotated[tuple[int, int, int], typer.Option(metavar="NX NY NZ", help="The LES grid.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The HDF5 file to write.")],
+    validation: Annotated[float, typer.Option(metavar="SHARE", help="Of the snapshots, at the end.")] = 0.2,
+    gap: Annotated[float, typer.Option(metavar="TIME", help="Left out before the validation part, in h/U_b.")] = 10.0,
+) -> None:
+    """Filter a run's snapshots onto an LES grid, as data for training."""
+    require_one_rank("data filter")
+    from eddywall.runs.filter_snapshots import filter_snapshots
+
+    filter_snapshots(run, modes, out, validation=validation, gap=gap, say=typer.echo)
 
 
 @data.command("list")

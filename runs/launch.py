@@ -39,6 +39,12 @@ def start_mpi() -> Intracomm:
     return MPI.COMM_WORLD
 
 
+def require_one_rank(command: str) -> None:
+    """Refuse several ranks, which would each do the whole of `command`."""
+    if (size := start_mpi().size) > 1:
+        raise RunError(f"`eddywall {command}` runs as one process, not on {size} ranks: start it without mpirun")
+
+
 @contextmanager
 def together(ranks: Ranks) -> Iterator[None]:
     """Raise one rank's input or file error on all of them. The block itself must not communicate."""

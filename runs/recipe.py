@@ -17,6 +17,8 @@ from eddywall.runs.settings import Natural, NonNegative, Positive, Section, Tabl
 from eddywall.solver.stability import DEFAULT_CFL
 
 RECIPES = Path(__file__).parent / "recipes"
+PATH_KEYS = {"reference", "interpolate_between", "spectra_from", "start_from", "data"}
+TRAINING_CFL = 0.82 * DEFAULT_CFL  # what a run's ladder of time steps gives on average
 Count = Annotated[int, Field(ge=1, strict=True)]
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 
@@ -30,14 +32,15 @@ class ModelSettings(Section):
 
 
 class Tolerances(Section):
-    friction: Positive = 0.03
-    mean_u: Positive = 0.01
+    friction: Positive = 0.02
+    mean_u: Positive = 0.008
     inner_u: Positive = 0.02
     rms_u: Positive = 0.04
     rms_v: Positive = 0.04
     rms_w: Positive = 0.04
     spectra: Positive = 0.015
-    stiffness: Positive = 0.3
+    imbalance: Positive = 0.02
+    stiffness: Positive = 0.5
 
 
 class TrainingSettings(Section):
@@ -59,7 +62,7 @@ class FlowEntry(Section):
     modes: Modes
     box: Box | None = None
     spacing: Box | None = None
-    cfl: Positive = 0.82 * DEFAULT_CFL  # what a run's ladder of time steps gives on average
+    cfl: Positive = TRAINING_CFL
     weight: Positive = 1.0
 
     @model_validator(mode="after")
@@ -71,6 +74,14 @@ class FlowEntry(Section):
         return self
 
 
+class TrajectoryEntry(Section):
+    data: Annotated[str, Field(min_length=1)]
+    frames: Count = 4
+    batch: Count = 2
+    cfl: Positive = TRAINING_CFL
+    weight: Positive = 1.0
+
+
 class Recipe(Section):
     model: ModelSettings = ModelSettings()
     training: TrainingSettings
@@ -78,11 +89,14 @@ class Recipe(Section):
     reference: str | None = None  # of the flows that name none
     interpolate_between: tuple[str, str] | None = None
     spectra_from: str | None = None  # scaled to the interpolated flows
-    flows: Annotated[list[FlowEntry], Field(min_length=1)]
+    flows: list[FlowEntry] = Field(default_factory=list)
+    trajectories: list[TrajectoryEntry] = Field(default_factory=list)
     seed: Natural = 0
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
+        if not self.flows and not self.trajectories:
+            raise ValueError("give flows, trajectories or both to train on")
         for index, flow in enumerate(self.flows):
             if not self._sources(flow):
                 missing = "reference" if flow.re_tau is None else "interpolate_between"
@@ -91,19 +105,20 @@ class Recipe(Section):
 
     @classmethod
     def anchor_paths(cls, table: Table, folder: Path) -> None:
+        """A shipped recipe's data sets are the user's own, so their paths start from the working folder."""
+
         def anchored(value: object) -> object:
             if isinstance(value, list):
                 return [anchored(each) for each in value]
             is_path = isinstance(value, str) and value not in KNOWN_FLOWS and value not in SHIPPED
             return str(folder / Path(str(value)).expanduser()) if is_path else value
 
-        flows = table.get("flows")
-        for part in (table, table.get("model"), *(flows if isinstance(flows, list) else ())):
+        parts = [table, table.get("model")]
+        for name in ("flows",) if folder == RECIPES else ("flows", "trajectories"):
+            parts += entries if isinstance(entries := table.get(name), list) else []
+        for part in parts:
             if isinstance(part, dict):
-                part |= {
-                    key: anchored(part[key])
-                    for key in part.keys() & {"reference", "interpolate_between", "spectra_from", "start_from"}
-                }
+                part |= {key: anchored(part[key]) for key in part.keys() & PATH_KEYS}
 
     @property
     def reference_names(self) -> list[str]:

@@ -3,6 +3,8 @@
 import json
 import math
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -13,23 +15,36 @@ import torch
 from eddywall.closure.catalogue import load_closure
 from eddywall.closure.pou_mor.stress import Architecture, PouMorStress
 from eddywall.closure.training.checkpoint import read_notes, restore_checkpoint, save_checkpoint
+from eddywall.closure.training.data_set import open_data_set
 from eddywall.closure.training.goals import Errors
 from eddywall.closure.training.trainer import Method, Trainer
+from eddywall.closure.training.trajectories import Trajectory
 from eddywall.closure.weights import Provenance, save_weights
 from eddywall.postprocess.references import load_reference
+from eddywall.runs.driver.folder import locked_file
 from eddywall.runs.recipe import Recipe, load_recipe
+from eddywall.runs.training_provenance import changed_keys, identity, provenance
 
 CHECKPOINT_SECONDS = 60.0
 PROGRESS_SECONDS = 10.0
+# Each part is shown if the record has its key.
+PROGRESS_LINE = {
+    "loss": "iteration {iteration}: loss {loss:.3f}",
+    "friction": ", Cf {friction:.1%}, U {mean_u:.2%}, rms {rms_u:.1%} / {rms_v:.1%} / {rms_w:.1%}",
+    "spectra": ", spectra {spectra:.3f}",
+    "trajectory": ", trajectory error {trajectory:.4f}",
+    "persistence": " (persistence {persistence:.4f}, no closure {no_closure:.4f})",
+}
 
 
 def train(recipe: str, out: Path, overrides: list[str], resume: bool) -> None:
     """Train as `recipe` says. `out` always holds the weights that did best in a frozen free run."""
     settings = load_recipe(recipe, overrides)
     files = Files(out)
-    files.check(resume=resume)
-    torch.set_num_threads(1)  # the trainer gives each core a batch of its own
-    Training(settings, files).run(resume=resume)
+    with locked_file(out, print), ExitStack() as open_files:
+        files.check(resume=resume)
+        torch.set_num_threads(1)  # the trainer gives each core a batch of its own
+        Training(settings, files, list(_trajectories(settings, open_files))).run(resume=resume)
 
 
 @dataclass(frozen=True)
@@ -55,15 +70,17 @@ class Files:
 class Training:
     """The loop around a `Trainer`: it logs, keeps checkpoints, and picks the weights."""
 
-    def __init__(self, recipe: Recipe, files: Files) -> None:
+    def __init__(self, recipe: Recipe, files: Files, trajectories: Sequence[Trajectory] = ()) -> None:
         self.recipe, self.files = recipe, files
         self.references = {name: load_reference(name) for name in recipe.reference_names}
         torch.manual_seed(recipe.seed)
         self.closure, self.inherited = _starting_weights(recipe)
-        settings = {"tolerances": tuple(recipe.tolerances.model_dump()[name] for name in Errors._fields)}
-        settings |= recipe.training.model_dump(include={field.name for field in fields(Method)})
+        settings = recipe.training.model_dump(include={field.name for field in fields(Method)})
+        settings["tolerances"] = tuple(recipe.tolerances.model_dump()[name] for name in Errors._fields)
         flows = recipe.training_flows(self.references)
-        self.trainer = Trainer(self.closure, flows, Method(**settings), seed=recipe.seed, device=_device(recipe))
+        self.trainer = Trainer(
+            self.closure, flows, Method(**settings), trajectories=trajectories, seed=recipe.seed, device=_device(recipe)
+        )
         self.best_loss: float | None = None
 
     def run(self, *, resume: bool) -> None:
@@ -86,19 +103,22 @@ class Training:
         print(f"{self.files.weights} holds the best weights, with a free-run loss of {self.best_loss:.3f}")
 
     def _start(self) -> None:
-        self.files.weights.parent.mkdir(parents=True, exist_ok=True)
         self.files.log.write_text("")
         flows = [
             {"reference": flow.reference.name, "modes": flow.modes, **flow.resolution} for flow in self.trainer.flows
         ]
         self._log("flows", {"format_version": 1, "flows": flows})
-        print(f"Spinning up {len(flows)} flows on {self.trainer.device}", flush=True)
+        if data := [{"data": each.data.name, **each.resolution} for each in self.trainer.trajectories]:
+            self._log("trajectories", {"trajectories": data})
+            print(f"Following {', '.join(each.data.name for each in self.trainer.trajectories)}", flush=True)
+        if flows:
+            print(f"Spinning up {len(flows)} flows on {self.trainer.device}", flush=True)
         self.trainer.spin_up(self.recipe.training.spin_up)
         self._save_checkpoint()
 
     def _resume(self) -> None:
-        notes, recipe = read_notes(self.files.checkpoint), self._identity()
-        if changed := [key for key in recipe if recipe[key] != notes["recipe"].get(key)]:
+        notes = read_notes(self.files.checkpoint)
+        if changed := changed_keys(self.recipe, self.trainer, notes["recipe"]):
             raise ValueError(f"{', '.join(changed)}: differs from the recipe in {self.files.checkpoint}")
         restore_checkpoint(self.files.checkpoint, self.trainer)
         self.best_loss = notes["best_loss"]
@@ -110,39 +130,27 @@ class Training:
         print(f"Frozen free run at {_describe(record)}", flush=True)
         if self.best_loss is None or record["loss"] < self.best_loss:
             self.best_loss = record["loss"]
-            save_weights(self.files.weights, self.closure, self._provenance())
+            origin = provenance(self.recipe, self.trainer, self.references.values(), self.inherited)
+            save_weights(self.files.weights, self.closure, origin)
 
     def _save_checkpoint(self) -> None:
-        notes = {"recipe": self._identity(), "best_loss": self.best_loss, "log_size": self.files.log.stat().st_size}
+        recipe = identity(self.recipe, self.trainer)
+        notes = {"recipe": recipe, "best_loss": self.best_loss, "log_size": self.files.log.stat().st_size}
         save_checkpoint(self.files.checkpoint, self.trainer, notes)
-
-    def _identity(self) -> dict[str, Any]:
-        """The recipe by dotted key, less the device, which may change on resuming."""
-        tables = self.recipe.model_dump(mode="json", exclude={"training": {"device"}})
-        parts = (
-            {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
-            for name, value in tables.items()
-        )
-        return {key: value for part in parts for key, value in part.items()}
-
-    def _provenance(self) -> Provenance:
-        """Fine-tuned weights keep their parent's references, but claim only the range of their own flows."""
-        resolutions = [flow.resolution for flow in self.trainer.flows]
-        values = {name: [each[name] for each in resolutions] for name in resolutions[0]}
-        values["dt_plus"] = self.trainer.dt_plus()
-        recipe = {**self.recipe.model_dump(mode="json", exclude_none=True), "chosen_iteration": self.trainer.iteration}
-        if self.inherited.sha256:
-            recipe["parent"] = {"sha256": self.inherited.sha256, "recipe": self.inherited.recipe}
-        return Provenance(
-            recipe=recipe,
-            references=self.inherited.references | {each.name: each.re_tau for each in self.references.values()},
-            trained_range={name: [min(each), max(each)] for name, each in values.items()},
-        )
 
     def _log(self, kind: str, record: dict[str, Any]) -> dict[str, Any]:
         with self.files.log.open("a") as log:
             print(json.dumps({"kind": kind, **record}), file=log)
         return record
+
+
+def _trajectories(recipe: Recipe, open_files: ExitStack) -> Iterator[Trajectory]:
+    for index, entry in enumerate(recipe.trajectories):
+        try:
+            data = open_files.enter_context(open_data_set(Path(entry.data).expanduser()))
+            yield Trajectory(data, **entry.model_dump(exclude={"data"}))
+        except (ValueError, OSError) as error:
+            raise ValueError(f"trajectories[{index}]: {error}") from error
 
 
 def _starting_weights(recipe: Recipe) -> tuple[PouMorStress, Provenance]:
@@ -165,9 +173,8 @@ def _device(recipe: Recipe) -> torch.device:
 
 
 def _describe(record: dict[str, Any]) -> str:
-    """The loss, and the errors averaged over the flows that have them."""
-    means = {name: np.abs(record[name]).sum() / max(1, np.count_nonzero(record[name])) for name in Errors._fields}
-    return (
-        "iteration {iteration}: loss {loss:.3f}, Cf {friction:.1%}, U {mean_u:.2%}, "
-        "rms {rms_u:.1%} / {rms_v:.1%} / {rms_w:.1%}, spectra {spectra:.3f}"
-    ).format(**record | means)
+    """The loss, and the errors averaged over the flows, or the data sets, that have them."""
+    columns = {name: values for name, values in record.items() if isinstance(values, list)}
+    means = {name: np.abs(values).sum() / max(1, np.count_nonzero(values)) for name, values in columns.items()}
+    line = "".join(text for name, text in PROGRESS_LINE.items() if name in record)
+    return line.format(**record | means)

@@ -10,6 +10,7 @@ from torch import Tensor
 from eddywall.closure.training.equilibrium import Equilibrium
 from eddywall.closure.training.goals import Errors, Goals, loss
 from eddywall.closure.training.rollout import Rollout, Sample
+from eddywall.closure.training.unrolling import clip_gradient
 from eddywall.postprocess.references import Reference
 from eddywall.solver.channel import Channel
 from eddywall.solver.closure import Closure
@@ -17,8 +18,19 @@ from eddywall.solver.flow import Flow
 from eddywall.solver.grid import Grid
 from eddywall.solver.initial import turbulent_start
 
-ANTICIPATION = 0.5
+ANTICIPATION = 0.3
 RUNAWAY_CFL = 6.0
+ATTEMPTS = 4  # at one window, before a flow's blow-up ends the training
+
+
+def resolution_in_wall_units(re_tau: float, modes: tuple[int, int, int], box: tuple[float, float]) -> dict[str, float]:
+    nx, ny, nz = modes
+    return {
+        "re_tau": re_tau,
+        "dx_plus": re_tau * box[0] / nx,
+        "dz_plus": re_tau * box[1] / nz,
+        "first_y_plus": re_tau * float(1 - np.cos(np.pi / (2 * ny))),
+    }
 
 
 @dataclass(frozen=True)
@@ -34,13 +46,7 @@ class TrainingFlow:
     @property
     def resolution(self) -> dict[str, float]:
         """In the reference's wall units."""
-        re_tau, (nx, ny, nz) = self.reference.re_tau, self.modes
-        return {
-            "re_tau": re_tau,
-            "dx_plus": re_tau * self.box[0] / nx,
-            "dz_plus": re_tau * self.box[1] / nz,
-            "first_y_plus": re_tau * float(1 - np.cos(np.pi / (2 * ny))),
-        }
+        return resolution_in_wall_units(self.reference.re_tau, self.modes, self.box)
 
 
 class Batch:
@@ -85,7 +91,7 @@ class Batch:
         return loss(errors, tolerances) @ self.weights, errors
 
     def gradient(self, tolerances: Sequence[float], decay: float) -> Tensor:
-        """The last window's gradient. Chaos gives it heavy tails, so it is clipped to twice its typical norm."""
+        """The last window's gradient, clipped."""
         running = Sample(*(each.detach().requires_grad_() for each in self.running))
         # The prediction is noisy, so it gives the whole gradient but only a part of the error.
         settled = (
@@ -93,9 +99,4 @@ class Batch:
             for now, far in zip(running, self.equilibrium(running), strict=True)
         )
         sensitivity = torch.autograd.grad(self.loss(Sample(*settled), tolerances)[0], running, materialize_grads=True)
-        gradient = self.rollout.gradient(Sample(*sensitivity), decay=decay).nan_to_num(0, 0, 0)
-        norm = gradient.norm()
-        typical = torch.where(self.typical_norm > 0, self.typical_norm, norm)
-        clipped = torch.minimum(norm, 2 * typical)
-        self.typical_norm = torch.lerp(typical, clipped, 0.1)
-        return gradient * (clipped / (norm + 1e-30))
+        return clip_gradient(self.rollout.gradient(Sample(*sensitivity), decay=decay), self.typical_norm)

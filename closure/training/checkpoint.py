@@ -66,4 +66,6 @@ def _live_tensors(trainer: Trainer) -> dict[str, Tensor]:
             **batch.running._asdict(),
         }
         tensors |= {f"batch.{index}.{name}": tensor for name, tensor in named.items()}
+    for index, windows in enumerate(trainer.trajectory_batches):
+        tensors[f"trajectory.{index}.typical_norm"] = windows.typical_norm
     return tensors

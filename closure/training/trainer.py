@@ -1,4 +1,4 @@
-"""Fits a closure to published statistics, one window of every training flow at a time."""
+"""Fits a closure to published statistics and to filtered DNS, one window of every flow and data set at a time."""
 
 import math
 import os
@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from eddywall.closure.training.batch import Batch, TrainingFlow
+from eddywall.closure.training.batch import ATTEMPTS, Batch, TrainingFlow
 from eddywall.closure.training.goals import Errors
 from eddywall.closure.training.rollout import Sample
 from eddywall.closure.training.soap import Soap
+from eddywall.closure.training.trajectories import Trajectory, TrajectoryBatch
 from eddywall.solver.closure import Closure
 
-ATTEMPTS = 4  # at one window, before a flow's blow-up ends the training
 WARM_UP_ITERATIONS = 10
 SPIN_UP_WINDOW = 8  # dt must follow the transition closely
 
@@ -33,10 +33,17 @@ class Method:
 
 
 class Trainer:
-    """Adam on the gradients of continuing flows, with a learning rate that falls to zero along a cosine."""
+    """SOAP on the gradients of flows and trajectories, with a learning rate that falls to zero along a cosine."""
 
     def __init__(
-        self, closure: Closure, flows: Sequence[TrainingFlow], method: Method, *, seed: int, device: torch.device
+        self,
+        closure: Closure,
+        flows: Sequence[TrainingFlow],
+        method: Method,
+        *,
+        trajectories: Sequence[Trajectory] = (),
+        seed: int,
+        device: torch.device,
     ) -> None:
         self.closure, self.method, self.device = closure.to(device, torch.float32), method, device
         self.batches = [
@@ -45,7 +52,12 @@ class Trainer:
         ]
         self.batches.sort(key=lambda batch: -batch.rollout.state.numel())  # so that the threads finish together
         self.flows = [flow for batch in self.batches for flow in batch.flows]
-        self.total_weight = sum(flow.weight for flow in flows)
+        self.trajectories = trajectories
+        self.trajectory_batches = [
+            TrajectoryBatch(closure, trajectory, seed=(seed, index), device=device)
+            for index, trajectory in enumerate(trajectories)
+        ]
+        self.total_weight = sum(flow.weight for flow in flows) + sum(each.weight for each in trajectories)
         self.optimiser = Soap(closure.parameters(), weight_decay=method.weight_decay)
         self.iteration, self.blow_ups = 0, 0
 
@@ -58,11 +70,13 @@ class Trainer:
             batch.fallback.copy_(batch.rollout.state)
 
     def iterate(self) -> dict[str, Any]:
-        """One window and one update. Returns the loss and the errors of the running statistics."""
+        """One window and one update. Returns the loss and the errors of the running statistics and the windows."""
         method = self.method
         for batch, sample in zip(self.batches, self._window(method.window), strict=True):
             batch.remember(sample, method.memory)
-        gradients = self._for_each(lambda batch: batch.gradient(method.tolerances, method.adjoint_decay))
+        batches: list[Batch | TrajectoryBatch] = [*self.trajectory_batches, *self.batches]
+        gradients = self._for_each(batches, self._gradient)
+        self.blow_ups += sum(batch.blow_ups for batch in self.trajectory_batches)
         gradient = torch.stack(gradients).sum(0) / self.total_weight
         parameters = list(self.closure.parameters())
         for parameter, part in zip(parameters, gradient.split([each.numel() for each in parameters]), strict=True):
@@ -72,30 +86,41 @@ class Trainer:
         self.iteration += 1
         self.optimiser.param_groups[0]["lr"] = method.learning_rate * min(self.iteration / WARM_UP_ITERATIONS, cosine)
         self.optimiser.step()
-        return {**self._judge([batch.running for batch in self.batches]), "gradient_norm": gradient.norm().item()}
+        record = self._judge([{"trajectory": batch.error} for batch in self.trajectory_batches])
+        return {**record, "gradient_norm": gradient.norm().item()}
 
     def free_run(self, steps: int) -> dict[str, Any]:
         """The loss and the errors with the weights frozen, over the last three quarters of `steps`.
 
         While it trains, the optimiser steers the flows like a controller and flatters the closure. This does not.
+        Trajectories are judged on the validation part of their data.
         """
         windows = max(1, steps // self.method.window)
         for index in range(windows):
             for batch, sample in zip(self.batches, self._window(self.method.window), strict=True):
                 batch.remember(sample, 1 - 1 / max(1, index - windows // 4 + 1))
-        return self._judge([batch.running for batch in self.batches])
+        return self._judge(self._for_each(self.trajectory_batches, TrajectoryBatch.validate))
 
     def dt_plus(self) -> list[float]:
-        """Every flow's present time step, in its reference's wall units."""
-        steps = torch.cat([batch.rollout.dt for batch in self.batches]).tolist()
-        return [
+        """The present time step of every flow and trajectory, in the wall units of its reference or data."""
+        steps = [dt for batch in self.batches for dt in batch.rollout.dt.tolist()]
+        scaled = [
             dt * flow.reference.re_tau / flow.reference.bulk_velocity
             for dt, flow in zip(steps, self.flows, strict=True)
         ]
+        for batch in self.trajectory_batches:
+            data = batch.trajectory.data.description
+            scaled.append(batch.rollout.dt[0].item() * data.re_tau**2 * data.viscosity)
+        return scaled
+
+    def _gradient(self, batch: Batch | TrajectoryBatch) -> Tensor:
+        if isinstance(batch, Batch):
+            return batch.gradient(self.method.tolerances, self.method.adjoint_decay)
+        return batch.gradient(self.iteration, self.method.adjoint_decay)
 
     def _window(self, steps: int) -> list[Sample]:
         for _ in range(ATTEMPTS):
-            samples = self._for_each(lambda batch: batch.rollout.run(steps))
+            samples = self._run(steps)
             failed = [flow for batch in self.batches for flow in batch.rewind_failures()]
             if not failed:
                 return samples
@@ -106,31 +131,40 @@ class Trainer:
             "lower its cfl or the learning rate"
         )
 
-    def _for_each[Result](self, work: Callable[[Batch], Result]) -> list[Result]:
+    def _run(self, steps: int) -> list[Sample]:
+        return self._for_each(self.batches, lambda batch: batch.rollout.run(steps))
+
+    def _for_each[Worker: Batch | TrajectoryBatch, Result](
+        self, batches: Sequence[Worker], work: Callable[[Worker], Result]
+    ) -> list[Result]:
         """The batches work side by side: each on its own stream of a GPU, or on the threads of a CPU."""
         if self.device.type == "cpu":
             with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
-                return list(threads.map(work, self.batches))
+                return list(threads.map(work, batches))
         torch.cuda.synchronize(self.device)
         results = []
-        for batch in self.batches:
+        for batch in batches:
             with batch.rollout.stream:
                 results.append(work(batch))
         torch.cuda.synchronize(self.device)
         return results
 
-    def _judge(self, samples: Sequence[Sample]) -> dict[str, Any]:
-        losses, errors = zip(
-            *(batch.loss(sample, self.method.tolerances) for batch, sample in zip(self.batches, samples, strict=True)),
-            strict=True,
-        )
-        columns: list[Tensor] = [torch.cat(column) for column in zip(*errors, strict=True)]
+    def _judge(self, forecasts: Sequence[dict[str, float]]) -> dict[str, Any]:
+        """The loss of the running statistics and of each trajectory's errors, and a list for each kind of error."""
+        loss, columns = 0.0, {}
+        if self.batches:
+            judged = [batch.loss(batch.running, self.method.tolerances) for batch in self.batches]
+            losses, errors = zip(*judged, strict=True)
+            loss = torch.stack(losses).sum().item()
+            for name, column in zip(Errors._fields, zip(*errors, strict=True), strict=True):
+                columns[name] = torch.cat(column).tolist()
+        for batch, forecast in zip(self.trajectory_batches, forecasts, strict=True):
+            loss += batch.loss(forecast["trajectory"])
+            for name, error in forecast.items():
+                columns.setdefault(name, []).append(error)
         return {
             "iteration": self.iteration,
-            "loss": torch.stack(losses).sum().item() / self.total_weight,
+            "loss": loss / self.total_weight,
             "blow_ups": self.blow_ups,
-            **{
-                name: [round(each, 5) for each in column.tolist()]
-                for name, column in zip(Errors._fields, columns, strict=True)
-            },
+            **{name: [round(each, 5) for each in column] for name, column in columns.items()},
         }

@@ -1,0 +1,69 @@
+"""What a training records about itself: in its checkpoint, to be resumed, and in its weights, to be published."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from eddywall.closure.training.trainer import Trainer
+from eddywall.closure.weights import Provenance
+from eddywall.postprocess.references import Reference
+from eddywall.runs.recipe import PATH_KEYS, Recipe
+
+
+def identity(recipe: Recipe, trainer: Trainer) -> dict[str, Any]:
+    """The recipe by dotted key. The device may change on resuming, and a data set may move but not change."""
+    tables = recipe.model_dump(mode="json", exclude={"training": {"device"}})
+    for index, (entry, trajectory) in enumerate(zip(tables.pop("trajectories"), trainer.trajectories, strict=True)):
+        tables[f"trajectories[{index}]"] = entry | {"data": trajectory.data.sha256}
+    return _dotted(tables)
+
+
+def changed_keys(recipe: Recipe, trainer: Trainer, saved: dict[str, Any]) -> list[str]:
+    """Where `identity` differs from a `saved` one. A key that is newer than that may keep its default."""
+    now, chosen = identity(recipe, trainer), _dotted(recipe.model_dump(exclude_defaults=True))
+    return [
+        key
+        for key in now | saved
+        if now.get(key) != saved.get(key) and (key in saved or key in chosen or key.startswith("trajectories"))
+    ]
+
+
+def _dotted(tables: dict[str, Any]) -> dict[str, Any]:
+    parts = (
+        {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
+        for name, value in tables.items()
+    )
+    return {key: value for part in parts for key, value in part.items()}
+
+
+def provenance(recipe: Recipe, trainer: Trainer, references: Iterable[Reference], inherited: Provenance) -> Provenance:
+    """Fine-tuned weights keep their parent's references, but claim only the range of their own flows and data."""
+    resolutions = [flow.resolution for flow in trainer.flows] + [each.resolution for each in trainer.trajectories]
+    values = {name: [each[name] for each in resolutions] for name in resolutions[0]}
+    values["dt_plus"] = trainer.dt_plus()
+    fitted = inherited.references | {each.name: each.re_tau for each in references}
+
+    record = recipe.model_dump(
+        mode="json", exclude_none=True, exclude=None if recipe.trajectories else {"trajectories"}
+    )
+    record["chosen_iteration"] = trainer.iteration
+    for entry, trajectory in zip(record.get("trajectories", ()), trainer.trajectories, strict=True):
+        data = trajectory.data
+        entry |= {"sha256": data.sha256, "re_tau": data.description.re_tau}
+        fitted[f"{data.name} ({data.sha256:.8})"] = data.description.re_tau
+    if inherited.sha256:
+        record["parent"] = {"sha256": inherited.sha256, "recipe": inherited.recipe}
+    return Provenance(
+        recipe=_without_folders(record),
+        references=fitted,
+        trained_range={name: [min(each), max(each)] for name, each in values.items()},
+    )
+
+
+def _without_folders(value: Any, key: str = "") -> Any:
+    """Weights are handed on, and should not tell where anything lay on the machine that trained them."""
+    if isinstance(value, dict):
+        return {name: _without_folders(each, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_without_folders(each, key) for each in value]
+    return Path(value).name if key in PATH_KEYS and isinstance(value, str) else value

@@ -1,0 +1,229 @@
+"""`eddywall train` on a made-up reference, and on data from a run whose closure is known."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from eddywall.closure.pou_mor.stress import Architecture, PouMorStress
+from eddywall.closure.training.checkpoint import read_notes
+from eddywall.closure.training.data_set import open_data_set
+from eddywall.closure.training.trainer import Trainer
+from eddywall.closure.weights import Provenance, load_weights, save_weights
+from eddywall.runs.driver.folder import locked_file
+from eddywall.runs.driver.job import run_case
+from eddywall.runs.filter_snapshots import filter_snapshots
+from eddywall.runs.recipe import RECIPES, load_recipe
+from eddywall.runs.schema import load_case
+from eddywall.runs.settings import shipped_names
+
+RECIPE = """
+reference = "made-up.means"
+flows = [{ modes = [8, 12, 8], box = [3.0, 1.5] }]
+
+[model]
+start_from = "start.safetensors"
+
+[training]
+iterations = 7
+window = 2
+spin_up = 8
+check_every = 3
+check_steps = 4
+device = "cpu"
+"""
+CASE = """
+flow = { re_bulk = 2800, box = [3.0, 1.5] }
+grid.modes = [8, 12, 8]
+solver.device = "cpu"
+closure.model = "truth.safetensors"
+time = { end = 3, average_from = 1, cfl = 1.0 }
+output.snapshot_every = 0.1
+"""
+STILL = "training.learning_rate=1e-12"
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    """A recipe, its reference and starting weights, and the data of a run with more eddy viscosity than those."""
+    folder = tmp_path_factory.mktemp("inputs")
+    (folder / "recipe.toml").write_text(RECIPE)
+    (folder / "case.toml").write_text(CASE)
+    distance = 1 - np.cos(np.linspace(0, np.pi / 2, 65))
+    s = 180 * distance * (1 - distance / 2)
+    mean_u = np.log1p(0.41 * s) / 0.41 + 7.8 * (1 - np.exp(-s / 11) - s / 11 * np.exp(-s / 3))
+    np.savetxt(folder / "made-up.means", np.column_stack([distance, 180 * distance, mean_u]), header="y y+ Umean")
+
+    torch.manual_seed(0)
+    closure = PouMorStress(Architecture(2, 4, 4, 2))
+    save_weights(folder / "start.safetensors", closure, Provenance(recipe={"reference": str(folder / "older.means")}))
+    closure.local_viscosity.data += 1.5
+    save_weights(folder / "truth.safetensors", closure, Provenance())
+    run_case(folder / "case.toml", folder / "run")
+    for name, gap in (("set.h5", 0.2), ("other.h5", 0.3)):
+        filter_snapshots(folder / "run", (8, 12, 8), folder / name, validation=0.3, gap=gap, say=print)
+    return folder
+
+
+@pytest.fixture
+def train(eddywall, inputs):
+    def call(out, *overrides, resume=False, check=True):
+        options = [*(f"--set={each}" for each in overrides), *["--resume"] * resume]
+        return eddywall("train", inputs / "recipe.toml", "--out", out, *options, check=check)
+
+    return call
+
+
+def following(path, frames=2):
+    return f'trajectories=[{{ data = "{path}", frames = {frames}, batch = 2 }}]'
+
+
+def log(out, kind):
+    records = map(json.loads, Path(f"{out}.log.jsonl").read_text().splitlines())
+    return [record for record in records if record["kind"] == kind]
+
+
+def test_training_lowers_the_loss_and_a_run_accepts_its_weights(train, run, summary, tmp_path):
+    trained, still = tmp_path / "new" / "trained", tmp_path / "still"
+    sizes = {"iterations": 20, "window": 4, "spin_up": 80, "check_every": 15, "check_steps": 80}
+    settings = [f"training.{key}={value}" for key, value in sizes.items()]
+    train(trained, *settings, "training.learning_rate=0.1")
+    train(still, *settings, STILL)
+    assert [record["iteration"] for record in log(trained, "training")] == list(range(1, 21))
+    checks = log(trained, "free run")
+    assert checks[-1]["loss"] < 0.7 * min(record["loss"] for record in log(still, "free run"))
+
+    provenance = load_weights(trained)[1]
+    assert provenance.references == {"made-up": pytest.approx(180)}
+    assert provenance.recipe["chosen_iteration"] == min(checks, key=lambda record: record["loss"])["iteration"]
+    assert provenance.trained_range["dx_plus"] == pytest.approx([67.5, 67.5])
+    run(tmp_path / "run", f"closure.model={trained}", "time.end=0.6")
+    assert summary(tmp_path / "run")["closure_sha256"] == provenance.sha256
+
+
+def test_checkpoint_that_is_older_than_a_key_resumes_with_its_default(train, inputs, tmp_path):
+    out, checkpoint = tmp_path / "weights", tmp_path / "weights.checkpoint"
+    train(out, "training.iterations=1")
+    notes = read_notes(checkpoint)
+    del notes["recipe"]["training.memory"]
+    with safe_open(checkpoint, framework="pt") as file:
+        header = file.metadata() | {"notes": json.dumps(notes)}
+    save_file({name: each.clone() for name, each in load_file(checkpoint).items()}, checkpoint, header)
+    train(out, "training.iterations=1", resume=True)
+    for change in ("training.memory=0.5", following(inputs / "set.h5")):
+        assert "differs from the recipe" in train(out, "training.iterations=1", change, resume=True, check=False).stderr
+
+
+def test_trajectories_alone_lower_the_validation_error(train, inputs, tmp_path):
+    settings = ("flows=[]", following(inputs / "set.h5"), "training.check_every=100")
+    train(tmp_path / "start", *settings, "training.iterations=1", STILL)
+    train(tmp_path / "truth", *settings, "training.iterations=1", STILL, f"model.start_from={inputs}/truth.safetensors")
+    result = train(tmp_path / "trained", *settings, "training.iterations=16", "training.learning_rate=0.05")
+    start, truth, trained = (log(tmp_path / name, "free run")[0] for name in ("start", "truth", "trained"))
+    assert truth["loss"] < 0.1 * start["loss"]
+    assert trained["loss"] < 0.5 * start["loss"]
+    assert start["trajectory"] < start["no_closure"] < start["persistence"]
+    assert "persistence" in result.stdout
+
+
+def test_weights_record_their_data_and_no_folder(train, inputs, tmp_path):
+    train(tmp_path / "weights", following(inputs / "set.h5"), "training.iterations=1")
+    provenance = load_weights(tmp_path / "weights")[1]
+    with open_data_set(inputs / "set.h5") as data:
+        expected = {"data": "set.h5", "sha256": data.sha256, "re_tau": data.description.re_tau}
+    assert expected.items() <= provenance.recipe["trajectories"][0].items()
+    assert sorted(provenance.references.values()) == pytest.approx(sorted([180, expected["re_tau"]]))
+    assert provenance.recipe["reference"] == "made-up.means"
+    for path in (tmp_path / "weights", inputs / "set.h5"):
+        assert str(inputs).encode() not in path.read_bytes()
+
+
+@pytest.mark.parametrize("has_trajectories", [False, True])
+def test_resumed_training_equals_a_straight_one_bit_for_bit(train, inputs, tmp_path, monkeypatch, has_trajectories):
+    settings, straight, broken = [following(inputs / "set.h5")] * has_trajectories, tmp_path / "a", tmp_path / "b"
+    train(straight, *settings)
+    iterate = Trainer.iterate
+    for failing in (1, 4, 6):  # before any update, and after each checkpoint
+
+        def interrupted(trainer, failing=failing):
+            if trainer.iteration == failing:
+                raise KeyboardInterrupt
+            return iterate(trainer)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Trainer, "iterate", interrupted)
+            assert train(broken, *settings, resume=failing > 1, check=False).returncode != 0
+    moved = [following(shutil.copy(inputs / "set.h5", tmp_path))] * has_trajectories
+    train(broken, *moved, resume=True)
+    for suffix in ("", ".checkpoint"):
+        torch.testing.assert_close(load_file(f"{broken}{suffix}"), load_file(f"{straight}{suffix}"), rtol=0, atol=0)
+    assert Path(f"{broken}.log.jsonl").read_text() == Path(f"{straight}.log.jsonl").read_text()
+    assert load_weights(broken)[1].trained_range == load_weights(straight)[1].trained_range
+
+
+def test_an_output_belongs_to_one_training(train, inputs, tmp_path):
+    out, settings = tmp_path / "weights", ("training.iterations=1", following(inputs / "set.h5"))
+    assert "no training to resume" in train(out, resume=True, check=False).stderr
+    assert "is a folder" in train(tmp_path, check=False).stderr
+    with locked_file(out, print):
+        assert f"another run is using {out}" in train(out, check=False).stderr
+    train(out, *settings)
+    assert f"{out} exists" in train(out, *settings, check=False).stderr
+    for change, key in (
+        ("training.window=3", "training.window"),
+        (following(inputs / "other.h5"), "trajectories[0].data"),
+        ("trajectories=[]", "trajectories[0].data"),
+    ):
+        message = train(out, *settings, change, resume=True, check=False).stderr
+        assert key in message
+        assert "differs from the recipe" in message
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("reference=nowhere.means", "'nowhere.means' is neither a path"),
+        ("training.windows=3", "did you mean training.window?"),
+        ("training.iterations=0", "training.iterations: should be greater"),
+        ("model.experts=3", "model.experts: the architecture is that of model.start_from"),
+        ("flows=[]", "give flows, trajectories or both"),
+        ("trajectories=[{ frames = 2 }]", "trajectories[0].data: missing"),
+        (following("nowhere.h5"), "trajectories[0]: the data set nowhere.h5 is not a file"),
+        (following("case.toml"), "trajectories[0]: case.toml is not a whole data set"),
+        (following("set.h5", frames=6), "needs 7 frames in the validation part of set.h5, which has 6"),
+    ],
+)
+def test_bad_recipe_is_refused_before_anything_is_written(train, inputs, tmp_path, monkeypatch, override, message):
+    monkeypatch.chdir(inputs)
+    result = train(tmp_path / "weights", override, check=False)
+    assert result.returncode == 1
+    assert message in result.stderr
+    assert not list(tmp_path.glob("weights*"))
+
+
+def test_several_ranks_are_refused(mpirun, inputs, tmp_path):
+    result = mpirun(2, "eddywall", "train", inputs / "recipe.toml", "--out", tmp_path / "weights", check=False)
+    assert result.returncode != 0
+    assert result.stderr.count("runs as one process, not on 2 ranks") == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_data_paths_start_from_a_users_recipe(tmp_path):
+    shutil.copy(RECIPES / "with-trajectories.toml", tmp_path)
+    shipped, copied = (load_recipe(each) for each in ("with-trajectories", tmp_path / "with-trajectories.toml"))
+    assert Path(copied.trajectories[0].data) == tmp_path / shipped.trajectories[0].data
+
+
+def test_shipped_recipe_says_how_to_make_its_data():
+    assert "with-trajectories" in shipped_names(RECIPES)
+    lines = (RECIPES / "with-trajectories.toml").read_text().splitlines()
+    commands = {words[-1]: words for words in map(str.split, lines) if words[1:4] == ["eddywall", "data", "filter"]}
+    for entry in load_recipe("with-trajectories").trajectories:
+        run, _, nx, ny, nz = commands[entry.data][4:9]
+        case = load_case(Path(run).name)
+        assert np.all(np.array([int(nx), int(nz), int(ny)]) <= [*case.output.snapshot_modes, case.grid.modes[1]])

@@ -52,7 +52,7 @@ def perceptron(*widths: int) -> torch.nn.Sequential:
         torch.nn.init.normal_(hidden.weight, std=1.2 / inputs**0.5)
         torch.nn.init.normal_(hidden.bias, std=0.7)
         layers += [hidden, torch.nn.Tanh()]
-    last = torch.nn.Linear(*widths[-2:])
+    last = torch.nn.Linear(widths[-2], widths[-1])
     torch.nn.init.zeros_(last.weight)
     torch.nn.init.zeros_(last.bias)
     return torch.nn.Sequential(*layers, last)

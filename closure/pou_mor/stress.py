@@ -87,10 +87,8 @@ class PouMorStress(Closure):
         small_scales = ((velocity * velocity) @ tables.small_scales).sum(0)
         mixture = self._mix(flow, (small_scales + TINY).sqrt()[:, None])
 
-        filtered = (
-            field * g[:, None] for field, g in zip((strain, velocity), tables.filters.split([6, 3]), strict=True)
-        )
-        local_hat, local_viscosity = _pointwise(*(_modes(field, shape) for field in filtered), mixture)
+        filtered = strain * tables.filters[:6, None], velocity * tables.filters[6:, None]
+        local_hat, local_viscosity = _pointwise(_modes(filtered[0], shape), _modes(filtered[1], shape), mixture)
         stress = _flat(local_hat)
         for shares, experts, source in zip(
             mixture.multipliers.chunk(4), tables.experts.chunk(4), (*_flat(1j * flow.velocity_hat), strain), strict=True

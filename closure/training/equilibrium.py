@@ -22,6 +22,16 @@ from eddywall.solver.grid import Grid
 STRESS_EXPONENT = 1.5
 
 
+def unbalanced_mode(ny: int) -> tuple[np.ndarray, np.ndarray]:
+    """The tau method leaves the total stress's T_(ny-1) part free: its coefficient from values, and its values.
+
+    On a coarse grid that part makes the wall stress differ from the driving force. The mean stress is odd in y, so an
+    odd ny has none.
+    """
+    is_odd = ny % 2 == 0
+    return is_odd * chebyshev.analysis(ny)[-1], chebyshev.evaluation(ny, chebyshev.gauss_points(ny))[:, -1]
+
+
 class Equilibrium:
     def __init__(self, grid: Grid, mean_u: Tensor, wall_stress: Tensor) -> None:
         """`mean_u` [flow, y] and `wall_stress` [flow] are the references'."""
@@ -31,13 +41,16 @@ class Equilibrium:
         shear = grid.tensor(np.gradient(mean_u.cpu().numpy(), grid.points, axis=-1))
         self.ratio = (shear / (-self.y * wall_stress[:, None])).nan_to_num(0, 0, 0).abs() / STRESS_EXPONENT
         self.slowness = [grid.tensor(np.sqrt(0.6 / (np.linspace(0, 1, n // 2) + 0.12))) for n in grid.modes[::2]]
+        self.top_coefficient, self.top_mode = map(grid.tensor, unbalanced_mode(ny))
         self.unit_change = self._velocity_change(-self.y)
 
     def __call__(self, sample: Sample) -> Sample:
         """`sample` with the wall stress and the mean velocity that it is heading for."""
-        change = self._velocity_change((sample.total_stress.flip(-1) - sample.total_stress) / 2)
-        wall_stress = -(change @ self.weights) / (self.unit_change @ self.weights)
-        mean_u = sample.mean_u + change + wall_stress[:, None] * self.unit_change
+        top = sample.total_stress @ self.top_coefficient
+        stress = (sample.total_stress - sample.total_stress.flip(-1)) / 2 - top[:, None] * self.top_mode
+        change = self._velocity_change(-stress)
+        drive = -(change @ self.weights) / (self.unit_change @ self.weights)
+        wall_stress, mean_u = drive - top, sample.mean_u + change + drive[:, None] * self.unit_change
         spectrum_x, spectrum_z = (
             spectrum.detach() + slowness * (spectrum - spectrum.detach())
             for spectrum, slowness in zip((sample.spectrum_x, sample.spectrum_z), self.slowness, strict=True)

@@ -8,6 +8,7 @@ import torch
 from scipy.interpolate import PchipInterpolator
 from torch import Tensor
 
+from eddywall.closure.training.equilibrium import unbalanced_mode
 from eddywall.closure.training.rollout import Sample
 from eddywall.postprocess.references import Reference
 from eddywall.postprocess.targets import filtered_targets
@@ -28,6 +29,7 @@ class Errors(NamedTuple):
     rms_v: Tensor
     rms_w: Tensor
     spectra: Tensor
+    imbalance: Tensor  # signed: the share of the wall stress that the tau terms carry, and the driving force does not
     stiffness: Tensor  # how far the closure goes beyond the share of the time-step limit that it may use
 
 
@@ -35,7 +37,7 @@ class Goals:
     """The filtered references of a batch of flows, at its Gauss points and in outer units."""
 
     def __init__(self, grid: Grid, references: Sequence[Reference]) -> None:
-        self.weights = grid.weights
+        self.weights, self.top_coefficient = grid.weights, grid.tensor(unbalanced_mode(grid.modes[1])[0])
         each = [_targets(reference, grid, box) for reference, box in zip(references, grid.box, strict=True)]
         wall_stress, mean_u, *rest = zip(*each, strict=True)
         self.wall_stress, self.mean_u = grid.tensor(np.array(wall_stress)), grid.tensor(np.array(mean_u))
@@ -63,6 +65,7 @@ class Goals:
             rms_v=rms[1],
             rms_w=rms[2],
             spectra=spectral,
+            imbalance=-(sample.total_stress @ self.top_coefficient) / self.wall_stress,
             stiffness=(sample.stiffness.clamp_min(TINY) / FREE_STIFFNESS).log().relu(),
         )
 

@@ -11,7 +11,7 @@ import typer
 
 from eddywall.runs import CASES
 from eddywall.runs.bench.plan import DEFAULT_BASELINE, GROUPS
-from eddywall.runs.launch import abort_on_failure, launcher_rank, require_one_rank, start_mpi
+from eddywall.runs.launch import abort_on_failure, keep_freed_memory, launcher_rank, require_one_rank, start_mpi
 
 app = typer.Typer(
     help="Learned large-eddy simulation of wall turbulence.",
@@ -181,6 +181,7 @@ def list_references() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Under mpirun every rank meets the same bad input, and only the first one speaks."""
+    keep_freed_memory()
     if launcher_rank() == 0:
         _execute(arguments)
     else:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import platform
 import sys
 import traceback
 from collections.abc import Iterator
@@ -26,6 +28,14 @@ def launcher_rank() -> int:
 
 def _announced(*variables: str) -> int:
     return next((int(os.environ[name]) for name in variables if os.environ.get(name, "").isdigit()), 0)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each large tensor to the system, whose page faults cost up to a quarter of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, most_mappings = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)
+        ctypes.CDLL(None).mallopt(most_mappings, 0)
 
 
 def start_mpi() -> Intracomm:

@@ -73,5 +73,5 @@ class Subgrid:
             self.model(ResolvedFlow(grid, slice(start, start + u.shape[-3]), u, du, self.viscosity, friction_velocity))
             for start, u, du in zip(starts, velocities, shears, strict=True)
         ]
-        stress, rate = (parts[0] if len(parts) == 1 else torch.cat(parts, -3) for parts in zip(*answers, strict=True))
-        return SubgridStress(grid.transpose.to_columns(stress), rate.amax((-3, -2, -1)))
+        stresses, rates = zip(*answers, strict=True)
+        return SubgridStress(grid.transpose.to_columns(*stresses), torch.cat(rates, -3).amax((-3, -2, -1)))

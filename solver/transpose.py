@@ -4,6 +4,7 @@ As *columns* a rank holds every y and its block of kx. As *planes* it holds its 
 """
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -11,6 +12,8 @@ from torch import Tensor
 from eddywall.solver.ranks import Ranks
 
 Y_AXIS, KX_AXIS = -3, -1
+
+type Slots = dict[int, Tensor]  # views of one buffer, by rank
 
 
 class Transpose:
@@ -24,32 +27,50 @@ class Transpose:
         }
 
     def to_planes(self, columns: Tensor) -> Tensor:
-        return self._exchange(columns, scatter=Y_AXIS, gather=KX_AXIS)
+        if self.ranks.comm is None:
+            return columns
+        parts = columns.split(self.lengths[Y_AXIS], Y_AXIS)
+        own = parts[self.ranks.rank]
+        send, outgoing = self._buffer(columns, [part.shape for part in parts])
+        receive, incoming = self._buffer(columns, [(*own.shape[:-1], width) for width in self.lengths[KX_AXIS]])
+        for rank in outgoing:
+            outgoing[rank].copy_(parts[rank])
+        self._exchange(send, outgoing, receive, incoming)
+        return torch.cat([incoming.get(rank, own) for rank in range(self.ranks.size)], KX_AXIS)
 
-    def to_columns(self, planes: Tensor) -> Tensor:
-        return self._exchange(planes, scatter=KX_AXIS, gather=Y_AXIS)
+    def to_columns(self, *planes: Tensor) -> Tensor:
+        """The field may come as consecutive runs of planes. With y first in memory, it arrives in place."""
+        if self.ranks.comm is None:
+            return planes[0] if len(planes) == 1 else torch.cat(planes, Y_AXIS)
+        heights, widths, own = self.lengths[Y_AXIS], self.lengths[KX_AXIS], self.ranks.rank
+        runs = [run.movedim(Y_AXIS, 0).split(widths, KX_AXIS) for run in planes]
+        inner = runs[0][0].shape[1:-1]
+        columns = planes[0].new_empty(sum(heights), *inner, widths[own])
+        incoming = dict(enumerate(columns.split(heights)))
+        send, outgoing = self._buffer(columns, [(heights[own], *inner, width) for width in widths])
+        for rank, slot in {**outgoing, own: incoming.pop(own)}.items():
+            torch.cat([run[rank] for run in runs], out=slot)
+        self._exchange(send, outgoing, columns, incoming)
+        return columns.movedim(0, Y_AXIS)
 
-    def _exchange(self, field: Tensor, *, scatter: int, gather: int) -> Tensor:
-        comm, rank = self.ranks.comm, self.ranks.rank
-        if comm is None:
-            return field
-        parts = list(field.split(self.lengths[scatter], scatter))
-        own = parts[rank]  # never travels
-        shapes = [[*own.shape[:gather], length, *own.shape[gather:][1:]] for length in self.lengths[gather]]
-        parts[rank], shapes[rank] = field.new_empty(0), [0]
-        send_counts, receive_counts = [part.numel() for part in parts], [math.prod(shape) for shape in shapes]
+    def _buffer(self, like: Tensor, shapes: Sequence[Sequence[int]]) -> tuple[Tensor, Slots]:
+        """Memory with a slot for every other rank. A rank's own part never travels."""
+        others = {rank: shape for rank, shape in enumerate(shapes) if rank != self.ranks.rank}
+        sizes = [math.prod(shape) for shape in others.values()]
+        buffer = like.new_empty(sum(sizes))
+        return buffer, {rank: slot.view(others[rank]) for rank, slot in zip(others, buffer.split(sizes), strict=True)}
 
-        send = field.new_empty(sum(send_counts))
-        for slot, part in zip(send.split(send_counts), parts, strict=True):
-            slot.view(part.shape).copy_(part)
-        if field.is_cuda and self.ranks.takes_device_buffers:
+    def _exchange(self, send: Tensor, outgoing: Slots, receive: Tensor, incoming: Slots) -> None:
+        def message(buffer: Tensor, slots: Slots) -> list:
+            views = [slots.get(rank, buffer.new_empty(0)) for rank in range(self.ranks.size)]
+            return [buffer, ([view.numel() for view in views], [view.storage_offset() for view in views])]
+
+        assert self.ranks.comm is not None
+        if send.is_cuda and not self.ranks.takes_device_buffers:
+            staged = receive.cpu()
+            self._exchange(send.cpu(), outgoing, staged, incoming)
+            receive.copy_(staged)
+            return
+        if send.is_cuda:
             torch.cuda.current_stream().synchronize()  # MPI knows nothing of torch's stream
-        else:
-            send = send.cpu()
-        receive = send.new_empty(sum(receive_counts))
-        comm.Alltoallv([send, send_counts], [receive, receive_counts])
-
-        slots = receive.to(field.device).split(receive_counts)
-        parts = [slot.view(shape) for slot, shape in zip(slots, shapes, strict=True)]
-        parts[rank] = own
-        return torch.cat(parts, gather)
+        self.ranks.comm.Alltoallv(message(send, outgoing), message(receive, incoming))

@@ -40,7 +40,6 @@ def _recorded_step(probe: Probe) -> Callable[[], Tensor]:
     @torch.enable_grad()
     def step() -> Tensor:
         start = state.detach().requires_grad_()
-        subgrid.model = closure.prepare(channel.grid)
         return channel.step(start, time_step, subgrid(channel.velocity(start), DT).force)
 
     return step

@@ -10,6 +10,7 @@ import torch
 
 from eddywall.runs.bench import command_probes, solver_probes, training_probes
 from eddywall.runs.bench.plan import Probe
+from eddywall.runs.launch import keep_freed_memory
 
 # Each takes an empty folder to write in. Ranks other than the first answer nothing.
 PROBES: dict[str, Callable[[Probe, Path], dict[str, float]]] = {
@@ -29,6 +30,7 @@ PROBES: dict[str, Callable[[Probe, Path], dict[str, float]]] = {
 
 @torch.no_grad()
 def main() -> None:
+    keep_freed_memory()
     kind, modes, *settings = json.loads(sys.argv[1])
     with tempfile.TemporaryDirectory() as scratch:
         answer = PROBES[kind](Probe(kind, tuple(modes), *settings), Path(scratch))

@@ -14,8 +14,8 @@ class LesFilter:
     """A sharp cut-off in x and z, and in y the nearest solenoidal polynomial field that sticks to the walls.
 
     Distance is the kinetic energy with Chebyshev's weight, a plain sum over the fine Gauss points. It splits into a
-    least-squares fit of eta, and one of v that minimises |dy v - dy v_fine|^2 + k^2 |v - v_fine|^2. One generalised
-    eigenbasis solves the latter for every k. A field that the LES grid already holds is left as it is.
+    least-squares fit of eta, and one of v that minimises |dy v + dx u_fine + dz w_fine|^2 + k^2 |v - v_fine|^2.
+    One generalised eigenbasis solves the latter for every k. A field that the LES grid already holds is left as it is.
     """
 
     def __init__(self, grid: Grid, fine_ny: int) -> None:
@@ -31,16 +31,17 @@ class LesFilter:
         values, slopes = (chebyshev.evaluation(ny, fine, derivative=order) @ clamped for order in (0, 1))
         eigenvalues, vectors = scipy.linalg.eigh(slopes.T @ slopes, values.T @ values)
         self.from_values = grid.tensor((values @ vectors).T)
-        self.from_slopes = grid.tensor((slopes @ vectors).T @ chebyshev.interpolation(fine_ny, fine, derivative=1))
+        self.from_slopes = grid.tensor((slopes @ vectors).T)
         self.gain = 1 / (grid.tensor(eigenvalues)[:, None, None] + self.k.k_squared)
         self.v_synthesis = grid.tensor(chebyshev.evaluation(ny, grid.points) @ clamped @ vectors)
 
     def __call__(self, velocity: Tensor) -> Tensor:
-        """From a solenoidal field [3, fine y, kz, kx] to [3, y, kz, kx] on the LES grid, at unit flow rate."""
+        """From any field [3, fine y, kz, kx] to [3, y, kz, kx] on the LES grid, at unit flow rate."""
         grid = self.grid
         u, v, w = truncate(velocity, *grid.modes[::2])
         eta = along_y(self.eta_fit, pointwise.horizontal_curl(self.k, u, w))
-        amplitudes = self.gain * (along_y(self.from_slopes, v) + self.k.k_squared * along_y(self.from_values, v))
+        slope = -pointwise.horizontal_divergence(self.k, u, w)
+        amplitudes = self.gain * (along_y(self.from_slopes, slope) + self.k.k_squared * along_y(self.from_values, v))
         v = along_y(self.v_synthesis, amplitudes)
         u, w = pointwise.horizontal_velocity(self.k, along_y(grid.derivative, v), eta)
         filtered = torch.stack([u, v, w])

@@ -7,15 +7,14 @@ from importlib.metadata import version
 from pathlib import Path
 from statistics import fmean
 
-from eddywall.closure.training.data_set import PARTS, Description, Part, write_data_set
+from eddywall.closure.training.data_set import PARTS, Description
 from eddywall.closure.training.filtering import LesFilter
+from eddywall.runs.data_sets import check_les_modes, publish, split_by_time
 from eddywall.runs.driver.checkpoints import read_velocity
-from eddywall.runs.driver.folder import flush, locked_file
 from eddywall.runs.driver.snapshots import Snapshot, read_snapshot, saved_snapshots
-from eddywall.runs.schema import Case, check_modes
+from eddywall.runs.new_output import new_output
+from eddywall.runs.schema import Case
 from eddywall.solver.grid import Grid
-
-FEWEST_FRAMES = 2  # in each part
 
 
 def filter_snapshots(
@@ -24,24 +23,14 @@ def filter_snapshots(
     """The last `validation` share of the snapshots is kept apart, at least `gap` in time after the training part."""
     snapshots = _series(run)
     case = Case.model_validate(snapshots[-1].case)
-    _check_modes(modes, snapshots[0].modes)
-    parts = _split(snapshots, validation, gap)
-    kept = [snapshot for part in PARTS for snapshot in parts[part]]
-    with locked_file(out, say):
-        if out.exists():
-            raise ValueError(f"--out: {out} exists; remove it, or name another file")
+    check_les_modes(modes, snapshots[0].modes, "that the snapshots hold")
+    parts = split_by_time({number: each.time for number, each in enumerate(snapshots)}, validation, gap)
+    kept = [snapshots[number] for part in PARTS for number in parts[part]]
+    times = {part: [snapshots[number].time for number in parts[part]] for part in PARTS}
+    with new_output(out, say):
         description, grid = _describe(case, kept, modes), Grid(modes, case.flow.box)
         les_filter = LesFilter(grid, case.grid.modes[1])
-        frames = (les_filter(read_velocity(snapshot.folder, grid)) for snapshot in kept)
-        partial = out.with_name(f".{out.name}.partial")
-        try:
-            write_data_set(partial, description, {part: [each.time for each in parts[part]] for part in PARTS}, frames)
-            flush(partial)
-            partial.replace(out)
-        finally:
-            partial.unlink(missing_ok=True)
-    counts = " and ".join(f"{len(parts[part])} {part}" for part in PARTS)
-    say(f"{out} holds {counts} frames at Re_tau {description.re_tau:.0f}")
+        say(publish(out, description, times, (les_filter(read_velocity(each.folder, grid)) for each in kept)))
 
 
 def _series(run: Path) -> list[Snapshot]:
@@ -57,31 +46,6 @@ def _series(run: Path) -> list[Snapshot]:
         if not math.isclose(snapshot.time, first.time + number * first.case["output"]["snapshot_every"]):
             raise ValueError(f"a snapshot is missing before {snapshot.folder}")
     return snapshots
-
-
-def _check_modes(modes: tuple[int, int, int], stored: tuple[int, int, int]) -> None:
-    try:
-        check_modes(modes)
-    except ValueError as error:
-        raise ValueError(f"--modes: {error}") from None
-    if any(wanted > most for wanted, most in zip(modes, stored, strict=True)):
-        raise ValueError(f"--modes: {list(modes)} is more than the {list(stored)} that the snapshots hold")
-
-
-def _split(snapshots: list[Snapshot], validation: float, gap: float) -> dict[Part, list[Snapshot]]:
-    if not 0 < validation < 1:
-        raise ValueError(f"--validation: should be a share between 0 and 1, not {validation:g}")
-    if not gap >= 0:
-        raise ValueError(f"--gap: should be a time of 0 or more, not {gap:g}")
-    first_later = len(snapshots) - round(validation * len(snapshots))
-    later = snapshots[first_later:]
-    earlier = [each for each in snapshots[:first_later] if later and later[0].time - each.time >= gap * (1 - 1e-9)]
-    if min(len(earlier), len(later)) < FEWEST_FRAMES:
-        raise ValueError(
-            f"{len(snapshots)} snapshots leave fewer than {FEWEST_FRAMES} frames in a part with "
-            f"--validation {validation:g} and --gap {gap:g}: change those, or extend the run"
-        )
-    return {"train": earlier, "validation": later}
 
 
 def _describe(case: Case, snapshots: Sequence[Snapshot], modes: tuple[int, int, int]) -> Description:

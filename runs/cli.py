@@ -11,6 +11,7 @@ import typer
 
 from eddywall.runs import CASES
 from eddywall.runs.bench.plan import DEFAULT_BASELINE, GROUPS
+from eddywall.runs.data_commands import data
 from eddywall.runs.launch import abort_on_failure, keep_freed_memory, launcher_rank, require_one_rank, start_mpi
 
 app = typer.Typer(
@@ -20,7 +21,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-data = typer.Typer(help="Reference statistics and training data.", no_args_is_help=True, rich_markup_mode=None)
 app.add_typer(data, name="data")
 
 Overrides = Annotated[
@@ -143,40 +143,6 @@ def bench(
         Console().print(benchmark_table(results))
     if any("failed" in row for row in results["rows"]):
         raise typer.Exit(1)
-
-
-@data.command()
-def download() -> None:
-    """Fetch JHTDB's channel statistics into EDDYWALL_DATA, or else the user's cache."""
-    from eddywall.postprocess.references.download import download_jhtdb
-
-    typer.echo(f"JHTDB's statistics are in {download_jhtdb()}")
-
-
-@data.command("filter")
-def filter_run(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run with snapshots.")],
-    modes: Annotated[tuple[int, int, int], typer.Option(metavar="NX NY NZ", help="The LES grid.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The HDF5 file to write.")],
-    validation: Annotated[float, typer.Option(metavar="SHARE", help="Of the snapshots, at the end.")] = 0.2,
-    gap: Annotated[float, typer.Option(metavar="TIME", help="Left out before the validation part, in h/U_b.")] = 10.0,
-) -> None:
-    """Filter a run's snapshots onto an LES grid, as data for training."""
-    require_one_rank("data filter")
-    from eddywall.runs.filter_snapshots import filter_snapshots
-
-    filter_snapshots(run, modes, out, validation=validation, gap=gap, say=typer.echo)
-
-
-@data.command("list")
-def list_references() -> None:
-    """List the known reference flows, and say whose files are at hand."""
-    from eddywall.postprocess.references.catalogue import KNOWN_FLOWS, data_folder
-
-    typer.echo(f"In {data_folder()}:")
-    for name, flow in KNOWN_FLOWS.items():
-        presence = "present" if flow.path.is_file() else "missing"
-        typer.echo(f"{name:<12}Re_tau {flow.re_tau:<6.0f}{presence}  {flow.file}")
 
 
 def main(arguments: list[str] | None = None) -> None:

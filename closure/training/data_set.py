@@ -70,7 +70,9 @@ def write_data_set(
 def open_data_set(path: Path) -> Iterator[DataSet]:
     """Reads the file through once, to check it."""
     if not path.is_file():
-        raise FileNotFoundError(f"the data set {path} is not a file; `eddywall data filter` makes one")
+        raise FileNotFoundError(
+            f"the data set {path} is not a file; `eddywall data filter`, `import` or `stream` makes one"
+        )
     with _reading(path):
         file = h5py.File(path, "r", locking=False)
     with file:

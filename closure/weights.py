@@ -31,6 +31,14 @@ class Provenance:
     trained_range: dict[str, list[float]] = field(default_factory=dict)  # least and greatest of each of QUANTITIES
     sha256: str = ""  # of the file it was read from
 
+    def scheme_warnings(self, backend: str) -> list[str]:
+        """A closure also corrects the numerical errors of the scheme that it was trained in."""
+        trained, running = (
+            "penalized" if name == "penalized" else "Chebyshev"
+            for name in (self.recipe.get("solver", {}).get("backend"), backend)
+        )
+        return [f"the closure was trained in the {trained} scheme, not in the {running} one"] * (trained != running)
+
     def range_warnings(self, **values: float | None) -> list[str]:
         """One line for each of `QUANTITIES` that lies outside the trained range."""
         return [

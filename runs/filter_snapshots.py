@@ -40,6 +40,8 @@ def _series(run: Path) -> list[Snapshot]:
     first = snapshots[0]
     if first.case["flow"]["re_bulk"] is None:
         raise ValueError(f"{run} is driven by flow.re_tau, but training data need the fixed flow rate of flow.re_bulk")
+    if first.case["solver"]["backend"] == "penalized":
+        raise ValueError(f"{run} is a penalized run, but the filter takes only fields on the Chebyshev grid")
     for number, snapshot in enumerate(snapshots):
         if any(snapshot.case[key] != first.case[key] for key in ("flow", "grid", "seed")):
             raise ValueError(f"{snapshot.folder} is not from the same run as {first.folder}")

@@ -12,8 +12,9 @@ from eddywall.closure.training.interpolation import interpolated_reference
 from eddywall.closure.training.scaled_spectra import with_scaled_spectra
 from eddywall.postprocess.references import Reference
 from eddywall.postprocess.references.catalogue import KNOWN_FLOWS
-from eddywall.runs.schema import Box, Modes
+from eddywall.runs.schema import Box, Modes, SchemeSettings
 from eddywall.runs.settings import Natural, NonNegative, Positive, Section, Table, load_settings
+from eddywall.runs.walls import WallSettings
 from eddywall.solver.stability import DEFAULT_CFL
 
 RECIPES = Path(__file__).parent / "recipes"
@@ -84,6 +85,8 @@ class TrajectoryEntry(Section):
 
 class Recipe(Section):
     model: ModelSettings = ModelSettings()
+    solver: SchemeSettings = SchemeSettings()
+    walls: WallSettings = WallSettings()
     training: TrainingSettings
     tolerances: Tolerances = Tolerances()
     reference: str | None = None  # of the flows that name none
@@ -101,6 +104,17 @@ class Recipe(Section):
             if not self._sources(flow):
                 missing = "reference" if flow.re_tau is None else "interpolate_between"
                 raise ValueError(f"{missing}: missing, and flows[{index}] needs it")
+        return self
+
+    @model_validator(mode="after")
+    def _check_solver(self) -> Self:
+        self.solver.check_walls(self.walls)
+        if self.solver.backend == "dedalus":
+            raise ValueError("solver.backend: Dedalus has no gradients; train with torch, which is the same scheme")
+        if self.walls.mask is not None:
+            raise ValueError("walls.mask: the references are channels without obstacles")
+        if self.solver.backend == "penalized" and self.trajectories:
+            raise ValueError("trajectories: data sets lie on the Chebyshev grid, and need solver.backend = torch")
         return self
 
     @classmethod
@@ -138,7 +152,10 @@ class Recipe(Section):
                 assert entry.spacing is not None
                 (dx_plus, dz_plus), (nx, _, nz) = entry.spacing, entry.modes
                 box = (dx_plus * nx / reference.re_tau, dz_plus * nz / reference.re_tau)
-            flows.append(TrainingFlow(reference, entry.modes, box, entry.cfl, entry.weight))
+            is_penalized = self.solver.backend == "penalized"
+            walls = self.walls.axis(entry.modes[1], 1 / reference.re_bulk) if is_penalized else None
+            scheme = self.solver.time_scheme()
+            flows.append(TrainingFlow(reference, entry.modes, box, entry.cfl, entry.weight, walls, scheme))
         return flows
 
     def _sources(self, flow: FlowEntry) -> tuple[str, ...]:

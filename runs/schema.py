@@ -1,6 +1,7 @@
 """The keys of a case file. Lengths are in half-heights, and velocities in the bulk velocity."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -9,8 +10,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from eddywall.closure.catalogue import NAMES
 from eddywall.runs import CASES
 from eddywall.runs.settings import Natural, NonNegative, Positive, Section, Table, load_settings
+from eddywall.runs.walls import ARRAY_SUFFIX, WallSettings
 from eddywall.solver.flow import Flow
-from eddywall.solver.stability import DEFAULT_CFL
+from eddywall.solver.stability import DAMPING_LIMIT, DEFAULT_CFL
+from eddywall.solver.time_scheme import SPALART_MOSER_ROGERS, Scheme, euler
 
 MOST_STEPS = 1e9
 
@@ -62,8 +65,28 @@ class GridSettings(Section):
     modes: Modes
 
 
-class SolverSettings(Section):
-    backend: Literal["torch", "dedalus"] = "torch"
+class SchemeSettings(Section):
+    """The keys that choose the discrete equations. Recipes have them too."""
+
+    backend: Literal["torch", "dedalus", "penalized"] = "torch"
+    scheme: Literal["runge-kutta", "euler"] = "runge-kutta"
+    substeps: Annotated[int, Field(ge=1, le=1000, strict=True)] = 16
+
+    @model_validator(mode="after")
+    def _check_scheme(self) -> Self:
+        if self.scheme == "euler" and self.backend != "penalized":
+            raise ValueError("solver.scheme = euler needs solver.backend = penalized")
+        return self
+
+    def time_scheme(self) -> Scheme:
+        return euler(self.substeps) if self.scheme == "euler" else SPALART_MOSER_ROGERS
+
+    def check_walls(self, walls: WallSettings) -> None:
+        if self.backend != "penalized" and (given := walls.model_dump(exclude_none=True)):
+            raise ValueError(f"walls.{min(given)}: needs solver.backend = penalized")
+
+
+class SolverSettings(SchemeSettings):
     precision: Literal["float32", "float64"] = "float32"
     device: Literal["auto", "cpu", "cuda"] = "auto"
 
@@ -111,6 +134,7 @@ class Case(Section):
     flow: FlowSettings
     grid: GridSettings
     solver: SolverSettings = SolverSettings()
+    walls: WallSettings = WallSettings()
     closure: ClosureSettings = ClosureSettings()
     time: TimeSettings
     output: OutputSettings = OutputSettings()
@@ -135,8 +159,24 @@ class Case(Section):
             )
         return self
 
+    @model_validator(mode="after")
+    def _check_walls(self) -> Self:
+        self.solver.check_walls(self.walls)
+        if self.solver.backend != "penalized":
+            return self
+        if (self.time.dt or 0) > DAMPING_LIMIT * (eta := self.walls.layout(self.grid.modes[1])[1]):
+            raise ValueError(f"time.dt: the walls are stable only up to {DAMPING_LIMIT} times walls.eta = {eta:.3g}")
+        return self
+
+    def build_flow(self) -> Flow:
+        """A grid that holds obstacles stands still."""
+        return self.flow.build() if self.walls.mask is None else replace(self.flow.build(), frame_velocity=0.0)
+
     @classmethod
     def anchor_paths(cls, table: Table, folder: Path) -> None:
+        match table:
+            case {"walls": {"mask": str(mask)}} if mask.endswith(ARRAY_SUFFIX):
+                table["walls"]["mask"] = str(folder / Path(mask).expanduser())
         match table:
             case {"closure": {"model": str(model)}} if model and model not in NAMES:
                 table["closure"]["model"] = str(folder / Path(model).expanduser())

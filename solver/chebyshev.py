@@ -13,8 +13,9 @@ def gauss_points(size: int) -> Array:
 
 
 def evaluation(size: int, y: Array, *, derivative: int = 0) -> Array:
-    """Coefficients to values (or a derivative) at `y`: [len(y), size]."""
-    coefficients = chebyshev.chebder(np.eye(size), derivative)
+    """Coefficients to values (or a derivative) at `y`: [len(y), size]. The order -1 integrates from y = -1."""
+    identity = np.eye(size)
+    coefficients = chebyshev.chebint(identity, lbnd=-1) if derivative < 0 else chebyshev.chebder(identity, derivative)
     return chebyshev.chebvander(y, len(coefficients) - 1) @ coefficients
 
 

@@ -1,4 +1,4 @@
-"""The channel's Fourier-Chebyshev grid and its division among ranks."""
+"""A grid that is Fourier in x and z, and its division among ranks."""
 
 import math
 
@@ -7,11 +7,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from eddywall.solver import chebyshev
+from eddywall.solver.axis import Axis, ChebyshevAxis
 from eddywall.solver.ranks import Ranks
 from eddywall.solver.transpose import Transpose
-
-WALLS = np.array([-1.0, 1.0])
 
 
 def along_y(matrix: Tensor, field: Tensor) -> Tensor:
@@ -23,16 +21,19 @@ def along_y(matrix: Tensor, field: Tensor) -> Tensor:
 class Grid:
     """`modes` (nx, ny, nz) in a `box` (Lx, Lz) of height 2.
 
-    Fields are complex Fourier coefficients [component, ..., y, kz, kx] on the Gauss points in y,
-    held as columns or as planes (see `transpose`). Every table here broadcasts against them.
+    Fields are complex Fourier coefficients [component, ..., y, kz, kx] on the points of the y `axis`, by default
+    Chebyshev's, held as columns or as planes (see `transpose`). Every table here broadcasts against them.
     A `box` of shape [flows, 2] makes a batch of flows, which fills the dots.
     """
+
+    largest_penalty = 0.0  # the fastest rate at which a penalized solid damps the flow, per unit viscosity
 
     def __init__(
         self,
         modes: tuple[int, int, int],
         box: ArrayLike,
         *,
+        axis: Axis | None = None,
         ranks: Ranks | None = None,
         dtype: torch.dtype = torch.float64,
         device: torch.device | str = "cpu",
@@ -52,13 +53,13 @@ class Grid:
         self.kz = self.tensor(np.fft.fftfreq(nz, 1 / nz))[:, None] * (2 * math.pi / length_z)
         self.column_kx = self.kx[..., self.kx_block]
 
-        self.points = chebyshev.gauss_points(ny)
-        self.y = self.tensor(self.points)[:, None, None]
-        self.dy = self.tensor(np.sqrt(1 - self.points**2) * math.pi / ny)[:, None, None]
-        self.weights = self.tensor(chebyshev.averaging_weights(ny))
-        self.derivative = self.tensor(chebyshev.interpolation(ny, self.points, derivative=1))
-        self.wall_values = self.tensor(chebyshev.interpolation(ny, WALLS))
-        self.wall_slopes = self.tensor(chebyshev.interpolation(ny, WALLS, derivative=1))
+        self.axis = axis = axis or ChebyshevAxis(ny)
+        self.points = axis.points
+        # A closure takes the points inside a penalized wall for the nearest ones in the fluid.
+        self.y = self.tensor(self.points.clip(*axis.heights[[1, -2]]))[:, None, None]
+        self.dy = self.tensor(axis.spacing)[:, None, None]
+        self.weights, self.derivative = self.tensor(axis.weights), self.tensor(axis.derivative)
+        self._wall_slope = self.tensor(axis.wall_slope)
 
     def tensor(self, values: ArrayLike | Tensor) -> Tensor:
         """`values` in the grid's precision, on its device."""
@@ -76,4 +77,8 @@ class Grid:
 
     def wall_slope(self, profile: Tensor) -> Tensor:
         """The slope of a profile [..., y] away from the wall, averaged over both walls."""
-        return profile @ (self.wall_slopes[0] - self.wall_slopes[1]) / 2
+        return profile @ self._wall_slope
+
+    def obstacle_slope(self, u: Tensor) -> Tensor:
+        """What the drag on obstacles adds to `wall_slope`, from the columns of u. Every rank calls this."""
+        return u.new_zeros(u.shape[:-3], dtype=self.dtype)

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from eddywall.solver import chebyshev
-from eddywall.solver.channel import Channel
 from eddywall.solver.flow import Flow, estimated_friction_reynolds
 from eddywall.solver.grid import Grid
 
@@ -19,15 +18,15 @@ SHAPES = 4  # polynomials in y; with the wall factors they need ny >= 8
 def turbulent_start(grid: Grid, flow: Flow, seed: int) -> Tensor:
     """A turbulent mean profile of unit bulk velocity plus strong random eddies, as columns [3, y, kz, kx]."""
     velocity = _eddies(grid, seed)
-    weights = chebyshev.averaging_weights(grid.modes[1])
+    weights, basis = grid.axis.weights, grid.axis.basis
     multiplicity = np.where(np.arange(grid.modes[0] // 2) == 0, 1, 2)[grid.kx_block]
     energy = grid.ranks.sum(torch.tensor(np.einsum("cyzx,y,x->", abs(velocity) ** 2, weights, multiplicity)))
     velocity *= RMS_VELOCITY * math.sqrt(3 / energy)
 
-    channel = Channel(grid, flow)
     if grid.holds_mean:
-        profile = channel.basis.projection[0] @ _reichardt(grid.points, 1 / float(flow.viscosity))
-        velocity[0, :, 0, 0] = channel.basis.synthesis[0] @ profile / (channel.basis.average @ profile)
+        profile = _reichardt(grid.points.clip(-1, 1), 1 / float(flow.viscosity))
+        profile = basis.synthesis[0] @ (basis.projection[0] @ profile)
+        velocity[0, :, 0, 0] = profile / (weights @ profile)
     return torch.as_tensor(velocity, dtype=grid.dtype.to_complex(), device=grid.device)
 
 
@@ -40,8 +39,8 @@ def _reichardt(y: np.ndarray, re_bulk: float) -> np.ndarray:
 def _eddies(grid: Grid, seed: int) -> np.ndarray:
     """Random solenoidal modes that meet the wall conditions exactly. Each kx has its own random stream."""
     _, ny, nz = grid.modes
-    y = grid.points[:, None]
-    shapes, slopes = (chebyshev.evaluation(SHAPES, grid.points, derivative=order) for order in (0, 1))
+    y = grid.points.clip(-1, 1)[:, None]
+    shapes, slopes = (chebyshev.evaluation(SHAPES, y[:, 0], derivative=order) for order in (0, 1))
     bump = 1 - y**2
     first_kx, first_kz = 2 * np.pi / grid.box
     kz = first_kz * np.fft.fftfreq(nz, 1 / nz)

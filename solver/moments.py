@@ -16,6 +16,7 @@ class Moments(NamedTuple):
     uv: Tensor  # [..., y]
     spectrum_x: Tensor  # [3, ..., y, nx / 2]: one-sided energy per mode, which sums to the variance
     spectrum_z: Tensor  # [3, ..., y, nz / 2]
+    obstacle_slope: Tensor  # [...]: see `Grid.obstacle_slope`
 
 
 def plane_moments(grid: Grid, velocity: Tensor) -> Moments:
@@ -30,4 +31,5 @@ def plane_moments(grid: Grid, velocity: Tensor) -> Moments:
     spectrum_x = torch.nn.functional.pad(energy.sum(-2), (grid.kx_block.start, nx // 2 - grid.kx_block.stop))
     two_sided = energy.sum(-1)
     spectrum_z = two_sided[..., : nz // 2] + torch.nn.functional.pad(two_sided[..., nz // 2 + 1 :].flip(-1), (1, 0))
-    return Moments(real[..., 0, 0] * grid.holds_mean, uv, spectrum_x, spectrum_z)
+    mean, obstacle_slope = (whole * grid.holds_mean for whole in (real[..., 0, 0], grid.obstacle_slope(velocity[0])))
+    return Moments(mean, uv, spectrum_x, spectrum_z, obstacle_slope)

@@ -1,4 +1,4 @@
-"""The limits on the time step: advection and the closure are both explicit."""
+"""The limits on the time step: advection, the closure and penalized solids are all explicit."""
 
 import math
 
@@ -22,6 +22,11 @@ def advection_rate(grid: Grid, flow: Flow, velocity: Tensor) -> Tensor:
     rate.addcmul_(v.abs(), math.pi / grid.dy[grid.y_block])
     rate.addcmul_(w.abs(), grid.kz.amax(-2, keepdim=True))
     return grid.ranks.max(rate.amax((-3, -2, -1)))
+
+
+def penalty_rate(grid: Grid, flow: Flow) -> Tensor:
+    """1 / eta, or 0 without a penalized solid: [...]."""
+    return grid.tensor(grid.largest_penalty * flow.viscosity)
 
 
 def stable_dt(advection: Tensor, damping: Tensor, cfl: float | Tensor) -> Tensor:

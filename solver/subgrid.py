@@ -55,15 +55,15 @@ class Subgrid:
         force[..., 0] = (force[..., 0] + force[..., 0].index_select(-1, self.opposite_kz).conj()) / 2
         return SubgridForce(force, mean_stress.clone(), damping_rate)
 
-    def friction_velocity(self, mean_u: Tensor) -> Tensor:
+    def friction_velocity(self, u: Tensor, mean_u: Tensor) -> Tensor:
         """sqrt(nu dU/dy) at the walls, shaped to broadcast against a field."""
-        wall_stress = self.viscosity * self.grid.per_flow(self.grid.wall_slope(mean_u))
+        wall_stress = self.viscosity * self.grid.per_flow(self.grid.wall_slope(mean_u) + self.grid.obstacle_slope(u))
         return wall_stress.abs().clamp_min(SMALLEST_WALL_STRESS).sqrt()
 
     def _stress(self, velocity: Tensor, mean_u: Tensor) -> SubgridStress:
         """The stress as columns, and its fastest damping rate on this rank."""
         grid = self.grid
-        friction_velocity = self.friction_velocity(mean_u)
+        friction_velocity = self.friction_velocity(velocity[0], mean_u)
         velocities, shears = (
             grid.transpose.to_planes(columns).split(self.planes_per_call, dim=-3)
             for columns in (velocity, along_y(grid.derivative, velocity))

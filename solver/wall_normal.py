@@ -16,19 +16,23 @@ from eddywall.solver.chebyshev import Array
 
 
 @dataclass(frozen=True)
-class WallNormalBasis:
-    """The m = ny - 2 eigenfunctions of A, the even ones first."""
+class Eigenbasis:
+    """The m eigenfunctions of an axis's second derivative, the even ones first."""
 
-    eigenvalues: Array  # [m], negative
-    synthesis: Array  # [3, ny, m]: amplitudes to values, first and second derivatives on the Gauss grid
-    projection: Array  # [2, m, ny]: values on the Gauss grid to the amplitudes of R f and of R f'
+    eigenvalues: Array  # [m]
+    synthesis: Array  # [3, ny, m]: amplitudes to values, first and second derivatives at the points
+    projection: Array  # [2, m, ny]: values of f at the points to the amplitudes of f and of f'
+
+
+@dataclass(frozen=True)
+class TauBasis(Eigenbasis):
+    """That of A, with m = ny - 2 and R as the projection."""
+
     wall_slope: Array  # [2, m]: the slope at y = 1 of the even part and of the odd part
     wall_source: Array  # [m, 2]: A R T_0 and A R T_1, along which the wall values of lap v act
-    uniform: Array  # [m]: R T_0, a uniform force
-    average: Array  # [m]: the mean over the channel
 
 
-def wall_normal_basis(ny: int) -> WallNormalBasis:
+def tau_basis(ny: int) -> TauBasis:
     """Diagonalise the tau second derivative for `ny` Chebyshev modes."""
     dirichlet = np.eye(ny, ny - 2) - np.eye(ny, ny - 2, k=-2)
     to_second_kind = (np.eye(ny - 2, ny) - np.eye(ny - 2, ny, k=2)) / 2
@@ -42,14 +46,12 @@ def wall_normal_basis(ny: int) -> WallNormalBasis:
     synthesis = np.stack([chebyshev.evaluation(ny, y, derivative=order) @ functions for order in range(3)])
     slope = chebyshev.evaluation(ny, np.ones(1), derivative=1) @ functions
     parity = np.stack([~is_odd, is_odd])
-    return WallNormalBasis(
+    return TauBasis(
         eigenvalues=eigenvalues,
         synthesis=synthesis,
         projection=np.stack([amplitudes, amplitudes @ _differentiation(ny, 1)]) @ chebyshev.analysis(ny),
         wall_slope=slope * parity,
         wall_source=eigenvalues[:, None] * amplitudes[:, :2] * parity.T,
-        uniform=amplitudes[:, 0],
-        average=chebyshev.averaging_weights(ny) @ synthesis[0],
     )
 
 

@@ -1,5 +1,6 @@
 """Where a plane lies, relative to the wall, the viscous length and the grid. It is the same in both halves."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -47,7 +48,7 @@ def locate(grid: Grid, planes: slice, wall_unit: Tensor) -> Position:
 def perceptron(*widths: int) -> torch.nn.Sequential:
     """A small smooth network that starts at zero."""
     layers: list[torch.nn.Module] = []
-    for inputs, outputs in zip(widths[:-2], widths[1:-1], strict=True):
+    for inputs, outputs in pairwise(widths[:-1]):
         hidden = torch.nn.Linear(inputs, outputs)
         torch.nn.init.normal_(hidden.weight, std=1.2 / inputs**0.5)
         torch.nn.init.normal_(hidden.bias, std=0.7)

@@ -1,10 +1,11 @@
 """Training flows that share their modes and so advance together."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from eddywall.closure.training.equilibrium import Equilibrium
@@ -12,24 +13,30 @@ from eddywall.closure.training.goals import Errors, Goals, loss
 from eddywall.closure.training.rollout import Rollout, Sample
 from eddywall.closure.training.unrolling import clip_gradient
 from eddywall.postprocess.references import Reference
-from eddywall.solver.channel import Channel
+from eddywall.solver.axis import Axis, ChebyshevAxis
 from eddywall.solver.closure import Closure
+from eddywall.solver.engine import equations_on
 from eddywall.solver.flow import Flow
 from eddywall.solver.grid import Grid
 from eddywall.solver.initial import turbulent_start
+from eddywall.solver.periodic.axis import PeriodicAxis
+from eddywall.solver.periodic.grid import PeriodicGrid
+from eddywall.solver.time_scheme import SPALART_MOSER_ROGERS, Scheme
 
 ANTICIPATION = 0.3
 RUNAWAY_CFL = 6.0
 ATTEMPTS = 4  # at one window, before a flow's blow-up ends the training
 
 
-def resolution_in_wall_units(re_tau: float, modes: tuple[int, int, int], box: tuple[float, float]) -> dict[str, float]:
+def resolution_in_wall_units(
+    re_tau: float, modes: tuple[int, int, int], box: tuple[float, float], axis: Axis | None = None
+) -> dict[str, float]:
     nx, ny, nz = modes
     return {
         "re_tau": re_tau,
         "dx_plus": re_tau * box[0] / nx,
         "dz_plus": re_tau * box[1] / nz,
-        "first_y_plus": re_tau * float(1 - np.cos(np.pi / (2 * ny))),
+        "first_y_plus": re_tau * float(1 + (axis or ChebyshevAxis(ny)).heights[1]),
     }
 
 
@@ -42,11 +49,23 @@ class TrainingFlow:
     box: tuple[float, float]
     cfl: float
     weight: float = 1.0
+    walls: PeriodicAxis | None = None  # for the penalized solver
+    scheme: Scheme = SPALART_MOSER_ROGERS
+
+    @property
+    def batch_key(self) -> Hashable:
+        """Flows with the same key can advance as one batch."""
+        return self.modes, self.scheme, self.walls and (self.walls.cell, self.walls.penetration)
+
+    def grid(self, box: ArrayLike, device: torch.device | str = "cpu") -> Grid:
+        if self.walls is None:
+            return Grid(self.modes, box, dtype=torch.float32, device=device)
+        return PeriodicGrid(self.modes, box, self.walls, dtype=torch.float32, device=device)
 
     @property
     def resolution(self) -> dict[str, float]:
         """In the reference's wall units."""
-        return resolution_in_wall_units(self.reference.re_tau, self.modes, self.box)
+        return resolution_in_wall_units(self.reference.re_tau, self.modes, self.box, self.walls)
 
 
 class Batch:
@@ -58,11 +77,11 @@ class Batch:
 
     def __init__(self, closure: Closure, flows: Sequence[TrainingFlow], *, seed: int, device: torch.device) -> None:
         self.flows = flows
-        modes, viscosities = flows[0].modes, np.array([1 / flow.reference.re_bulk for flow in flows])
-        grid = Grid(modes, [flow.box for flow in flows], dtype=torch.float32, device=device)
-        channel = Channel(grid, Flow(viscosities))
+        viscosities = np.array([1 / flow.reference.re_bulk for flow in flows])
+        grid = flows[0].grid([flow.box for flow in flows], device)
+        channel = equations_on(grid, Flow(viscosities), flows[0].scheme)
         starts = [
-            turbulent_start(Grid(modes, flow.box, dtype=grid.dtype), Flow(viscosity), seed + index)
+            turbulent_start(flow.grid(flow.box), Flow(viscosity), seed + index)
             for index, (flow, viscosity) in enumerate(zip(flows, viscosities, strict=True))
         ]
         state = channel.state(torch.stack(starts, dim=1).to(device))

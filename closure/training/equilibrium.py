@@ -11,37 +11,23 @@ Large eddies too answer more slowly than small ones, so their share of the spect
 """
 
 import numpy as np
-from numpy.polynomial import chebyshev as series
 from torch import Tensor
 
 from eddywall.closure.training.rollout import Sample
-from eddywall.solver import chebyshev
 from eddywall.solver.grid import Grid
 
 # Turbulent stress grows faster than in proportion to the shear.
 STRESS_EXPONENT = 1.5
 
 
-def unbalanced_mode(ny: int) -> tuple[np.ndarray, np.ndarray]:
-    """The tau method leaves the total stress's T_(ny-1) part free: its coefficient from values, and its values.
-
-    On a coarse grid that part makes the wall stress differ from the driving force. The mean stress is odd in y, so an
-    odd ny has none.
-    """
-    is_odd = ny % 2 == 0
-    return is_odd * chebyshev.analysis(ny)[-1], chebyshev.evaluation(ny, chebyshev.gauss_points(ny))[:, -1]
-
-
 class Equilibrium:
     def __init__(self, grid: Grid, mean_u: Tensor, wall_stress: Tensor) -> None:
         """`mean_u` [flow, y] and `wall_stress` [flow] are the references'."""
-        ny = grid.modes[1]
-        integral = series.chebval(grid.points, series.chebint(chebyshev.analysis(ny), lbnd=-1))
-        self.integration, self.weights, self.y = grid.tensor(integral), grid.weights, grid.y.flatten()
+        self.integration, self.weights, self.y = grid.tensor(grid.axis.integral.T), grid.weights, grid.y.flatten()
         shear = grid.tensor(np.gradient(mean_u.cpu().numpy(), grid.points, axis=-1))
         self.ratio = (shear / (-self.y * wall_stress[:, None])).nan_to_num(0, 0, 0).abs() / STRESS_EXPONENT
         self.slowness = [grid.tensor(np.sqrt(0.6 / (np.linspace(0, 1, n // 2) + 0.12))) for n in grid.modes[::2]]
-        self.top_coefficient, self.top_mode = map(grid.tensor, unbalanced_mode(ny))
+        self.top_coefficient, self.top_mode = map(grid.tensor, grid.axis.unbalanced_mode())
         self.unit_change = self._velocity_change(-self.y)
 
     def __call__(self, sample: Sample) -> Sample:

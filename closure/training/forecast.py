@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from eddywall.closure.training.unrolling import Unrolling
-from eddywall.solver.channel import Channel
 from eddywall.solver.closure import Closure
 from eddywall.solver.fourier import multiplicity
 from eddywall.solver.grid import Grid
 from eddywall.solver.moments import plane_moments
 from eddywall.solver.stability import advection_rate, stable_dt
+from eddywall.solver.velocity_vorticity import VelocityVorticity
 
 # An unrelated field has an error of about 2.
 BLOWN_UP = 100.0
@@ -40,7 +40,7 @@ class Leg(NamedTuple):
 class Forecast(Unrolling):
     """A batch of windows of frames that lie `interval` apart."""
 
-    def __init__(self, closure: Closure, channel: Channel, cfl: Tensor, interval: float) -> None:
+    def __init__(self, closure: Closure, channel: VelocityVorticity, cfl: Tensor, interval: float) -> None:
         state = channel.laplacian.new_zeros(2, *channel.laplacian.shape, dtype=channel.grid.dtype.to_complex())
         super().__init__(closure, channel, state, cfl)
         self.interval = interval

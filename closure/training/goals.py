@@ -8,7 +8,6 @@ import torch
 from scipy.interpolate import PchipInterpolator
 from torch import Tensor
 
-from eddywall.closure.training.equilibrium import unbalanced_mode
 from eddywall.closure.training.rollout import Sample
 from eddywall.postprocess.references import Reference
 from eddywall.postprocess.targets import filtered_targets
@@ -34,10 +33,10 @@ class Errors(NamedTuple):
 
 
 class Goals:
-    """The filtered references of a batch of flows, at its Gauss points and in outer units."""
+    """The filtered references of a batch of flows, at its points in y and in outer units."""
 
     def __init__(self, grid: Grid, references: Sequence[Reference]) -> None:
-        self.weights, self.top_coefficient = grid.weights, grid.tensor(unbalanced_mode(grid.modes[1])[0])
+        self.weights, self.top_coefficient = grid.weights, grid.tensor(grid.axis.unbalanced_mode()[0])
         each = [_targets(reference, grid, box) for reference, box in zip(references, grid.box, strict=True)]
         wall_stress, mean_u, *rest = zip(*each, strict=True)
         self.wall_stress, self.mean_u = grid.tensor(np.array(wall_stress)), grid.tensor(np.array(mean_u))
@@ -83,7 +82,7 @@ def loss(errors: Errors, tolerances: Sequence[float]) -> Tensor:
 def _targets(reference: Reference, grid: Grid, box: np.ndarray) -> tuple[np.ndarray, ...]:
     """Wall stress, mean velocity, variances and both spectra. Spectra are NaN wherever they are not compared."""
     nx, ny, nz = grid.modes
-    distance = 1 - abs(grid.points)
+    distance = 1 - abs(grid.points.clip(-1, 1))
     kx, kz = (2 * np.pi / length * np.arange(count // 2) for length, count in zip(box, (nx, nz), strict=True))
     targets = filtered_targets(reference, distance, kx, kz)
     variances, spectra = np.zeros((3, ny)), [np.full((3, ny, len(k)), np.nan) for k in (kx, kz)]

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from eddywall.closure.training.unrolling import Unrolling
-from eddywall.solver.channel import Channel
 from eddywall.solver.closure import Closure
 from eddywall.solver.moments import plane_moments
 from eddywall.solver.stability import DAMPING_LIMIT, stable_dt
 from eddywall.solver.subgrid import SubgridForce
+from eddywall.solver.velocity_vorticity import VelocityVorticity
 
 
 class Sample(NamedTuple):
@@ -27,9 +27,10 @@ class Sample(NamedTuple):
 class Rollout(Unrolling):
     """A batch of continuing flows, sampled at every step."""
 
-    def __init__(self, closure: Closure, channel: Channel, state: Tensor, cfl: Tensor) -> None:
+    def __init__(self, closure: Closure, channel: VelocityVorticity, state: Tensor, cfl: Tensor) -> None:
         super().__init__(closure, channel, state, cfl)
         self._advective_dt = torch.zeros_like(cfl)
+        self._wall_flux, self._shear = map(self.grid.tensor, (self.grid.axis.wall_flux, self.grid.axis.balanced_shear))
         self.history: list[Tensor] = []
         with torch.no_grad():
             velocity = channel.velocity(state)
@@ -64,9 +65,10 @@ class Rollout(Unrolling):
         grid = self.grid
         moments = plane_moments(grid, velocity)
         mean_u = moments.mean[0].clone()
-        stress = self.subgrid.viscosity[..., 0, 0] * (mean_u @ grid.derivative.T) - subgrid.mean_stress[3]
+        viscosity, modelled = self.subgrid.viscosity[..., 0, 0], subgrid.mean_stress[3]
+        stress = viscosity * (mean_u @ self._shear.T) - modelled
         return Sample(
-            wall_stress=stress @ (grid.wall_values[0] - grid.wall_values[1]) / 2,
+            wall_stress=viscosity[..., 0] * grid.wall_slope(mean_u) - modelled @ self._wall_flux,
             mean_u=mean_u,
             total_stress=stress - moments.uv,
             spectrum_x=moments.spectrum_x,

@@ -47,8 +47,8 @@ class Trainer:
     ) -> None:
         self.closure, self.method, self.device = closure.to(device, torch.float32), method, device
         self.batches = [
-            Batch(closure, [flow for flow in flows if flow.modes == modes], seed=seed + 1000 * index, device=device)
-            for index, modes in enumerate(dict.fromkeys(flow.modes for flow in flows))
+            Batch(closure, [flow for flow in flows if flow.batch_key == key], seed=seed + 1000 * index, device=device)
+            for index, key in enumerate(dict.fromkeys(flow.batch_key for flow in flows))
         ]
         self.batches.sort(key=lambda batch: -batch.rollout.state.numel())  # so that the threads finish together
         self.flows = [flow for batch in self.batches for flow in batch.flows]

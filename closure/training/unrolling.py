@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from eddywall.solver.channel import Channel
 from eddywall.solver.closure import Closure
 from eddywall.solver.cuda_graph import graphed
-from eddywall.solver.stability import advection_rate
+from eddywall.solver.stability import advection_rate, penalty_rate
 from eddywall.solver.subgrid import Subgrid, SubgridForce
+from eddywall.solver.velocity_vorticity import VelocityVorticity
 
 
 class Unrolling:
@@ -23,7 +23,7 @@ class Unrolling:
     and `_sensitivity`, the derivative of its loss in each step's measurements.
     """
 
-    def __init__(self, closure: Closure, channel: Channel, state: Tensor, cfl: Tensor) -> None:
+    def __init__(self, closure: Closure, channel: VelocityVorticity, state: Tensor, cfl: Tensor) -> None:
         self.channel, self.grid, self.state, self.cfl = channel, channel.grid, state, cfl
         self.parameters = list(closure.parameters())
         self.subgrid = Subgrid(closure, self.grid, channel.flow)
@@ -43,7 +43,8 @@ class Unrolling:
         return advection_rate(self.grid, self.channel.flow, self.channel.velocity(self.state))
 
     def _damping_rate(self) -> Tensor:
-        return self.subgrid(self.channel.velocity(self.state), self.dt).damping_rate
+        closure = self.subgrid(self.channel.velocity(self.state), self.dt).damping_rate
+        return closure.maximum(penalty_rate(self.grid, self.channel.flow))
 
     def _set_dt(self, dt: Tensor) -> None:
         self.dt.copy_(dt)

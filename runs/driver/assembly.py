@@ -14,9 +14,11 @@ from eddywall.solver.closure import Closure
 from eddywall.solver.dedalus_backend.layout import check_ranks
 from eddywall.solver.engine import Engine, TorchEngine
 from eddywall.solver.grid import Grid
+from eddywall.solver.periodic.grid import PeriodicGrid
+from eddywall.solver.periodic.mask import mask_planes
 from eddywall.solver.ranks import Ranks
 
-BYTES_PER_MODE = {("torch", "float32"): 400, ("torch", "float64"): 800, ("dedalus", "float64"): 3500}
+NUMBERS_PER_MODE = {"torch": 100, "penalized": 125, "dedalus": 440}
 BYTES_PER_MATRIX_ENTRY = 100  # every rank holds a dozen dense float64 matrices of ny x ny
 CONTAINER_MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
@@ -52,13 +54,24 @@ def check_feasible(case: Case, ranks: Ranks, local_size: int, device: torch.devi
             raise ValueError("solver.backend: Dedalus is not installed; install it, or set solver.backend=torch")
         check_ranks(case.grid.modes, ranks.size)
     _check_memory(case, ranks, local_size, device)
+    if case.solver.backend == "penalized":
+        _check_walls(case)
+
+
+def _check_walls(case: Case) -> None:
+    axis = case.walls.axis(case.grid.modes[1], float(case.build_flow().viscosity))
+    try:
+        if (mask := case.walls.obstacles()) is not None:
+            mask_planes(mask, case.grid.modes, case.flow.box, axis, slice(0, 0))
+    except (ValueError, OSError, EOFError) as error:
+        raise ValueError(f"walls.mask: {error}") from error
 
 
 def _check_memory(case: Case, ranks: Ranks, local_size: int, device: torch.device) -> None:
     solver, modes = case.solver, case.grid.modes
-    per_rank = BYTES_PER_MODE[solver.backend, solver.precision] * math.prod(modes) / ranks.size
-    per_rank += BYTES_PER_MATRIX_ENTRY * modes[1] ** 2
-    if device.type == "cuda" and solver.backend == "torch":
+    per_mode = NUMBERS_PER_MODE[solver.backend] * getattr(torch, solver.precision).itemsize
+    per_rank = per_mode * math.prod(modes) / ranks.size + BYTES_PER_MATRIX_ENTRY * modes[1] ** 2
+    if device.type == "cuda" and solver.backend != "dedalus":
         needed = per_rank * math.ceil(local_size / torch.cuda.device_count())
         place, present = "GPU", torch.cuda.get_device_properties(device).total_memory
     else:
@@ -83,9 +96,14 @@ def case_closure(case: Case) -> tuple[Closure | None, Provenance | None]:
 
 
 def build_engine(case: Case, ranks: Ranks, device: torch.device) -> Engine:
-    modes, box, flow = case.grid.modes, case.flow.box, case.flow.build()
+    modes, box, flow = case.grid.modes, case.flow.box, case.build_flow()
     if case.solver.backend == "dedalus":
         from eddywall.solver.dedalus_engine import DedalusEngine
 
         return DedalusEngine(modes, box, flow, ranks=ranks, device=device)
-    return TorchEngine(Grid(modes, box, ranks=ranks, dtype=getattr(torch, case.solver.precision), device=device), flow)
+    dtype = getattr(torch, case.solver.precision)
+    if case.solver.backend == "torch":
+        return TorchEngine(Grid(modes, box, ranks=ranks, dtype=dtype, device=device), flow)
+    axis = case.walls.axis(modes[1], float(flow.viscosity))
+    grid = PeriodicGrid(modes, box, axis, case.walls.obstacles(), ranks=ranks, dtype=dtype, device=device)
+    return TorchEngine(grid, flow, case.solver.time_scheme())

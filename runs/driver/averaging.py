@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
 from itertools import batched
 from statistics import fmean
 
@@ -11,17 +10,12 @@ import torch
 from torch import Tensor
 
 from eddywall.postprocess.statistics import Averages
-from eddywall.runs.driver.monitor import XY, MeanFlowGauge
-from eddywall.solver import chebyshev
+from eddywall.runs.driver.monitor import XY, wall_shear_stress
+from eddywall.solver.axis import Axis
 from eddywall.solver.grid import Grid
 from eddywall.solver.moments import Moments
 
 MOST_BATCHES = 16
-
-
-def wall_to_wall(ny: int) -> np.ndarray:
-    """The Gauss points and the walls."""
-    return np.concatenate([[-1.0], chebyshev.gauss_points(ny), [1.0]])
 
 
 def sample_layout(modes: tuple[int, int, int]) -> dict[str, tuple[int, ...]]:
@@ -33,6 +27,7 @@ def sample_layout(modes: tuple[int, int, int]) -> dict[str, tuple[int, ...]]:
         "uv": (ny,),
         "spectrum_x": (3, ny, nx // 2),
         "spectrum_z": (3, ny, nz // 2),
+        "obstacle_slope": (),
         "subgrid_stress": (6, ny),
     }
 
@@ -70,7 +65,7 @@ class Accumulator:
         if not self.durations or self.durations[-1] + self.held_for / 2 >= self.batch_duration:
             self._open_batch()
         mean = moments.mean.double()
-        parts = (mean, mean * mean, moments.uv, moments.spectrum_x, moments.spectrum_z, subgrid_stress)
+        parts = (mean, mean * mean, *moments[1:], subgrid_stress)
         self.held, self.held_for = torch.cat([part.flatten() for part in parts]), 0.0
 
     def elapse(self, duration: float) -> None:
@@ -99,7 +94,7 @@ class Accumulator:
         self.durations.append(0.0)
 
 
-def batch_averages(totals: Totals, modes: tuple[int, int, int], gauge: MeanFlowGauge) -> list[Averages]:
+def batch_averages(totals: Totals, grid: Grid, viscosity: float) -> list[Averages]:
     """The average over each batch. An open batch that is less than half full joins the one before."""
     if not totals.durations:
         return []
@@ -108,7 +103,7 @@ def batch_averages(totals: Totals, modes: tuple[int, int, int], gauge: MeanFlowG
     if len(durations) > 1 and durations[-1] < durations[-2] / 2:
         integrals[-2:], durations[-2:] = [integrals[-2] + integrals[-1]], [durations[-2] + durations[-1]]
     return [
-        _averages(_unpack(integral / duration, modes), duration, gauge)
+        _averages(_unpack(integral / duration, grid.modes), duration, grid.axis, viscosity)
         for integral, duration in zip(integrals, durations, strict=True)
     ]
 
@@ -119,33 +114,25 @@ def _unpack(sample: np.ndarray, modes: tuple[int, int, int]) -> dict[str, np.nda
     return {name: part.reshape(shape) for (name, shape), part in zip(layout.items(), parts, strict=True)}
 
 
-def _averages(parts: dict[str, np.ndarray], duration: float, gauge: MeanFlowGauge) -> Averages:
-    """Add the plane mean's variation in time to the fluctuations, and the walls to every profile."""
+def _averages(parts: dict[str, np.ndarray], duration: float, axis: Axis, viscosity: float) -> Averages:
+    """Add the plane mean's variation in time to the fluctuations, and take every profile from wall to wall."""
     mean_u, stress, unsteadiness = parts["mean"][0], parts["subgrid_stress"], parts["mean_squared"]
     unsteadiness[0] = np.maximum(unsteadiness[0] - mean_u**2, 0)  # the means of v and w are zero by symmetry
-    # The velocity vanishes at the walls, and so do its products, which an interpolation would only approximate.
-    spectrum_x, spectrum_z = (np.pad(parts[name], ((0, 0), (1, 1), (0, 0))) for name in ("spectrum_x", "spectrum_z"))
-    spectrum_x[:, 1:-1, 0] += unsteadiness
-    spectrum_z[:, 1:-1, 0] += unsteadiness
+    for name in ("spectrum_x", "spectrum_z"):
+        parts[name][..., 0] += unsteadiness
+    spectrum_x, spectrum_z = (axis.velocity_to_heights @ parts[name] for name in ("spectrum_x", "spectrum_z"))
     uu, vv, ww = spectrum_x.sum(-1)
-    values, slopes = _to_walls(len(mean_u))
     return Averages(
         duration=duration,
-        bulk_velocity=gauge.bulk_velocity(mean_u),
-        wall_shear_stress=gauge.wall_shear_stress(mean_u, stress[XY]),
-        mean_u=np.pad(mean_u, 1),
-        mean_shear=slopes @ mean_u,
+        bulk_velocity=float(axis.weights @ mean_u),
+        wall_shear_stress=wall_shear_stress(axis, viscosity, mean_u, stress[XY], parts["obstacle_slope"].item()),
+        mean_u=axis.velocity_to_heights @ mean_u,
+        mean_shear=axis.to_heights @ (axis.derivative @ mean_u),
         uu=uu,
         vv=vv,
         ww=ww,
-        uv=np.pad(parts["uv"], 1),
-        subgrid_stress=stress @ values.T,
+        uv=axis.velocity_to_heights @ parts["uv"],
+        subgrid_stress=stress @ axis.to_heights.T,
         spectrum_x=spectrum_x,
         spectrum_z=spectrum_z,
     )
-
-
-@cache
-def _to_walls(ny: int) -> list[np.ndarray]:
-    """From values on the Gauss points to values, and to slopes, from wall to wall."""
-    return [chebyshev.interpolation(ny, wall_to_wall(ny), derivative=order) for order in (0, 1)]

@@ -12,6 +12,7 @@ from eddywall.runs.driver.loop import Run
 from eddywall.runs.driver.progress import Display
 from eddywall.runs.driver.results import Results
 from eddywall.runs.driver.resume import Resumption, find_resumption
+from eddywall.runs.driver.state import Contents
 from eddywall.runs.driver.stopping import StopRequest
 from eddywall.runs.launch import together
 from eddywall.runs.schema import Case, load_case
@@ -38,29 +39,30 @@ def run_case(
         device = assembly.choose_device(case, local_rank)
         assembly.check_feasible(case, ranks, local_size, device)
         closure, training = assembly.case_closure(case)
-    sha256, stop = training.sha256 if training else None, StopRequest(case.time.wall_clock_limit)
+        contents = Contents(training.sha256 if training else None, case.walls.mask_identity())
+    stop = StopRequest(case.time.wall_clock_limit)
 
     with ExitStack() as held:
         with together(ranks):
             if ranks.rank == 0:
                 held.enter_context(locked(out, display.say))
-        resumption = find_resumption(case, sha256, out, ranks, resume=resume, say=display.say)
+        resumption = find_resumption(case, contents, out, ranks, resume=resume, say=display.say)
         case = resumption.case if resumption else case.averaged_from(case.average_from)
         _announce(display, case, ranks, device, resumption)
         held.enter_context(stop.listening())
-        run = _start(case, Simulation(assembly.build_engine(case, ranks, device), closure), sha256, resumption)
+        run = _start(case, Simulation(assembly.build_engine(case, ranks, device), closure), contents, resumption)
         _drive(run, Results(out, run, closure, training), stop, display)
 
 
-def _start(case: Case, simulation: Simulation, closure_sha256: str | None, resumption: Resumption | None) -> Run:
+def _start(case: Case, simulation: Simulation, contents: Contents, resumption: Resumption | None) -> Run:
     grid = simulation.grid
     if resumption is None:
         simulation.engine.set_velocity(turbulent_start(grid, simulation.flow, case.seed))
-        return Run(case, simulation, closure_sha256)
+        return Run(case, simulation, contents)
     with together(grid.ranks):
         velocity = checkpoints.read_velocity(resumption.checkpoint, grid)
     simulation.engine.set_velocity(velocity)
-    return Run(case, simulation, closure_sha256, resumption.state)
+    return Run(case, simulation, contents, resumption.state)
 
 
 def _drive(run: Run, results: Results, stop: StopRequest, display: Display) -> None:

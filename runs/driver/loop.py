@@ -10,7 +10,7 @@ from eddywall.runs.driver.clock import ROUND_OFF, Clock
 from eddywall.runs.driver.ladder import Ladder
 from eddywall.runs.driver.monitor import HistoryRow, Monitor, Reading, Recorder
 from eddywall.runs.driver.snapshots import Schedule
-from eddywall.runs.driver.state import RunState
+from eddywall.runs.driver.state import Contents, RunState
 from eddywall.runs.driver.stopping import StopRequest
 from eddywall.runs.driver.stopwatch import Stopwatch, Timing
 from eddywall.runs.launch import RunError
@@ -21,7 +21,7 @@ from eddywall.solver.simulation import Simulation
 STEPS_PER_READING = 5
 STEPS_PER_SAMPLE = 10  # a multiple of the above, so that the two share a velocity field
 # These may change on resuming, but the statistics then mix two settings, which their reader must be told.
-NUMERICS = (("time", "dt"), ("time", "cfl"), ("solver", "backend"), ("solver", "precision"))
+NUMERICS = ("time.dt", "time.cfl", "solver.backend", "solver.precision", "solver.scheme", "solver.substeps")
 
 
 class Run:
@@ -31,9 +31,9 @@ class Run:
     """
 
     def __init__(
-        self, case: Case, simulation: Simulation, closure_sha256: str | None = None, saved: RunState | None = None
+        self, case: Case, simulation: Simulation, contents: Contents | None = None, saved: RunState | None = None
     ) -> None:
-        self.case, self.simulation, self.closure_sha256 = case, simulation, closure_sha256
+        self.case, self.simulation, self.contents = case, simulation, contents or Contents()
         self.monitor, self.accumulator = Monitor(simulation, case.time.cfl), Accumulator(simulation.grid)
         self.snapshots = Schedule(case)
         self._velocity: Tensor | None = None
@@ -51,7 +51,7 @@ class Run:
         self.simulation.closure_calls = saved.closure_calls
         self.accumulator.restore(saved.totals)
         now = self.case.model_dump(mode="json")
-        for table, name in NUMERICS:
+        for table, name in (key.split(".") for key in NUMERICS):
             if (earlier := saved.case[table][name]) != now[table][name] and not self.is_finished:
                 self.warnings.append(f"{table}.{name} was {earlier or 'unset'} until t = {self.clock.time:g}")
         if self.case.time.cfl < saved.case["time"]["cfl"]:
@@ -70,7 +70,7 @@ class Run:
         """Every rank must call this."""
         return RunState(
             case=self.case.model_dump(mode="json"),
-            closure_sha256=self.closure_sha256,
+            contents=self.contents,
             closure_calls=self.simulation.closure_calls,
             clock=self.clock,
             ladder=self.ladder,

@@ -8,10 +8,9 @@ import torch
 from torch import Tensor
 
 from eddywall.postprocess.statistics import STRESS_COMPONENTS, History
-from eddywall.solver import chebyshev
-from eddywall.solver.grid import WALLS
+from eddywall.solver.axis import Axis
 from eddywall.solver.simulation import Simulation
-from eddywall.solver.stability import advection_rate, stable_dt
+from eddywall.solver.stability import advection_rate, penalty_rate, stable_dt
 
 XY = STRESS_COMPONENTS.index("xy")
 MOST_HISTORY_ROWS = 4096
@@ -19,21 +18,11 @@ MOST_HISTORY_ROWS = 4096
 RUNAWAY = 1e-3
 
 
-class MeanFlowGauge:
-    """The bulk velocity and wall shear stress of mean profiles on the Gauss points, in float64."""
-
-    def __init__(self, ny: int, viscosity: float) -> None:
-        away_from_wall = np.array([0.5, -0.5])
-        self.average = chebyshev.averaging_weights(ny)
-        self.viscous = viscosity * away_from_wall @ chebyshev.interpolation(ny, WALLS, derivative=1)
-        self.modelled = -away_from_wall @ chebyshev.interpolation(ny, WALLS)
-
-    def bulk_velocity(self, mean_u: np.ndarray) -> float:
-        return float(self.average @ mean_u)
-
-    def wall_shear_stress(self, mean_u: np.ndarray, subgrid_xy: np.ndarray) -> float:
-        """nu dU/dy - tau_xy, averaged over both walls."""
-        return float(self.viscous @ mean_u + self.modelled @ subgrid_xy)
+def wall_shear_stress(
+    axis: Axis, viscosity: float, mean_u: np.ndarray, subgrid_xy: np.ndarray, obstacle_slope: float
+) -> float:
+    """nu dU/dy - tau_xy, averaged over both walls, with the drag on any obstacles."""
+    return float(viscosity * (axis.wall_slope @ mean_u + obstacle_slope) - axis.wall_flux @ subgrid_xy)
 
 
 class Reading(NamedTuple):
@@ -51,22 +40,23 @@ class Monitor:
     def __init__(self, simulation: Simulation, cfl: float) -> None:
         self.simulation, self.cfl = simulation, cfl
         grid = simulation.grid
-        self.gauge = MeanFlowGauge(grid.modes[1], float(simulation.flow.viscosity))
+        self.viscosity, self.penalty_rate = float(simulation.flow.viscosity), penalty_rate(grid, simulation.flow)
         self.shortest_dt = RUNAWAY / (float(grid.kx.max() + grid.kz.max()) + grid.modes[1])
 
     def read(self, velocity: Tensor, stop_wanted: bool = False) -> Reading:
         """Every rank calls this with its part of the present velocity. One rank's wish to stop is everyone's."""
         simulation, grid = self.simulation, self.simulation.grid
         advection = advection_rate(grid, simulation.flow, velocity)
-        limit = stable_dt(advection, simulation.damping_rate, self.cfl)
+        limit = stable_dt(advection, simulation.damping_rate.maximum(self.penalty_rate), self.cfl)
         mean_u, subgrid_xy = velocity[0, :, 0, 0].real * grid.holds_mean, simulation.mean_stress[XY]
-        local = torch.cat([torch.stack([advection, limit, limit.new_full((), stop_wanted)]), mean_u, subgrid_xy])
-        everyone = grid.ranks.gather(local.cpu()).double().numpy()
-        advection_rates, limits, stops = everyone[:, :3].T
+        numbers = torch.stack([advection, limit, limit.new_full((), stop_wanted), grid.obstacle_slope(velocity[0])])
+        everyone = grid.ranks.gather(torch.cat([numbers, mean_u, subgrid_xy]).cpu()).double().numpy()
+        advection_rates, limits, stops, obstacle_slopes = everyone[:, : len(numbers)].T
         if not (np.isfinite(everyone).all() and limits.min() > self.shortest_dt):
             return Reading(math.nan, math.nan, math.nan, math.nan, has_diverged=True, stop_wanted=True)
-        mean, stress = everyone[:, 3:].sum(0).reshape(2, -1)
-        bulk, wall = self.gauge.bulk_velocity(mean), self.gauge.wall_shear_stress(mean, stress)
+        mean, stress = everyone[:, len(numbers) :].sum(0).reshape(2, -1)
+        bulk = float(grid.axis.weights @ mean)
+        wall = wall_shear_stress(grid.axis, self.viscosity, mean, stress, obstacle_slopes[0])
         return Reading(float(advection_rates[0]), float(limits.min()), bulk, wall, False, bool(stops.any()))
 
 

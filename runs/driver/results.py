@@ -21,7 +21,7 @@ from eddywall.postprocess.statistics import (
     pool,
     write_statistics,
 )
-from eddywall.runs.driver.averaging import batch_averages, wall_to_wall
+from eddywall.runs.driver.averaging import batch_averages
 from eddywall.runs.driver.folder import SUMMARY_FILE, flush, replace_text
 from eddywall.runs.driver.loop import Run
 from eddywall.runs.driver.slices import velocity_slice
@@ -31,6 +31,10 @@ from eddywall.solver.closure import Closure
 from eddywall.solver.flow import estimated_friction_reynolds
 
 SUMMARY_FORMAT, SUMMARY_FORMAT_VERSION = "eddywall-summary", 1
+OBSTACLES = (
+    "the channel holds obstacles: the wall stress includes their drag, profiles average over solid and fluid alike, "
+    "and a score against a smooth channel measures their effect as well as any error"
+)
 
 
 class Results:
@@ -43,7 +47,7 @@ class Results:
 
     def warnings(self) -> list[str]:
         """What a reader of the statistics should know."""
-        return [*self._range_warnings(), *self.run.warnings]
+        return [*self._range_warnings(), *[OBSTACLES] * bool(self.run.case.walls.mask), *self.run.warnings]
 
     def _range_warnings(self) -> list[str]:
         """A step that follows the CFL limit is judged by its mean, once the run has ended."""
@@ -52,11 +56,11 @@ class Results:
         case, clock = self.run.case, self.run.clock
         re_tau = case.flow.re_tau or estimated_friction_reynolds(1 / self.viscosity)
         dt = case.time.dt or (clock.time / clock.steps if self.run.is_finished else None)
-        return self.training.range_warnings(
+        return self.training.scheme_warnings(case.solver.backend) + self.training.range_warnings(
             re_tau=re_tau,
             dx_plus=re_tau * case.flow.box[0] / case.grid.modes[0],
             dz_plus=re_tau * case.flow.box[1] / case.grid.modes[2],
-            first_y_plus=re_tau * (1 + self.grid.points[0]),
+            first_y_plus=re_tau * (1 + self.grid.axis.heights[1]),
             dt_plus=None if dt is None else dt * re_tau**2 * self.viscosity,
         )
 
@@ -82,9 +86,9 @@ class Results:
 
     def _statistics(self, state: RunState, planes: Slice) -> Statistics:
         (nx, ny, nz), box = self.run.case.grid.modes, self.run.case.flow.box
-        batches = batch_averages(state.totals, (nx, ny, nz), self.run.monitor.gauge)
+        batches = batch_averages(state.totals, self.grid, self.viscosity)
         return Statistics(
-            y=wall_to_wall(ny),
+            y=self.grid.axis.heights,
             kx=2 * np.pi / box[0] * np.arange(nx // 2),
             kz=2 * np.pi / box[1] * np.arange(nz // 2),
             viscosity=self.viscosity,
@@ -106,7 +110,7 @@ class Results:
             case=json.dumps(state.case),
             version=self.version,
             closure=case.closure.model,
-            closure_sha256=state.closure_sha256,
+            closure_sha256=state.contents.closure_sha256,
             fitted_references=[FittedReference(name, re_tau) for name, re_tau in references.items()],
             warnings=warnings,
         )
@@ -116,7 +120,7 @@ class Results:
         if not isinstance(self.closure, PouMorStress):
             return None
         names, weights = self.closure.gate_profile(self.grid, self.flow, math.sqrt(abs(wall_shear_stress)))
-        return Gates(names=names, weights=np.pad(weights, ((0, 0), (1, 1)), mode="edge"))
+        return Gates(names=names, weights=np.pad(weights[:, self.grid.axis.is_fluid], ((0, 0), (1, 1)), mode="edge"))
 
     def _summary(self, state: RunState, statistics: Statistics) -> dict[str, Any]:
         average = pool(statistics.batches) if statistics.batches else None
@@ -133,7 +137,7 @@ class Results:
             "device": self.grid.device.type,
             "averaged_time": average.duration if average else 0.0,
             "re_tau": math.sqrt(abs(average.wall_shear_stress)) / self.viscosity if average else None,
-            "closure_sha256": state.closure_sha256,
+            "closure_sha256": state.contents.closure_sha256,
             "warnings": statistics.provenance.warnings,
             "case": state.case,
         }

@@ -8,12 +8,12 @@ from eddywall.postprocess.statistics import STATISTICS_FILE
 from eddywall.runs.driver import checkpoints
 from eddywall.runs.driver.folder import CHECKPOINT_FOLDER, SUMMARY_FILE
 from eddywall.runs.driver.snapshots import saved_snapshots
-from eddywall.runs.driver.state import RunState
+from eddywall.runs.driver.state import Contents, RunState
 from eddywall.runs.launch import together
 from eddywall.runs.schema import Case
 from eddywall.solver.ranks import Ranks
 
-PHYSICS = ("flow.re_bulk", "flow.re_tau", "flow.box", "grid.modes", "seed")
+PHYSICS = ("flow.re_bulk", "flow.re_tau", "flow.box", "grid.modes", "walls.eta", "walls.solid_cells", "seed")
 
 
 class Resumption(NamedTuple):
@@ -23,7 +23,7 @@ class Resumption(NamedTuple):
 
 
 def find_resumption(
-    case: Case, closure_sha256: str | None, out: Path, ranks: Ranks, *, resume: bool, say: Callable[[str], None]
+    case: Case, contents: Contents, out: Path, ranks: Ranks, *, resume: bool, say: Callable[[str], None]
 ) -> Resumption | None:
     """Nothing for a folder that holds no run. Every rank calls this."""
     folder = out / CHECKPOINT_FOLDER
@@ -43,7 +43,7 @@ def find_resumption(
         state = checkpoints.read_run_state(checkpoint)
         if case.time.average_from is None:
             case = case.averaged_from(state.case["time"]["average_from"])
-        changes = _physics_changes(case, closure_sha256, state) + _time_conflicts(case, state)
+        changes = _physics_changes(case, contents, state) + _time_conflicts(case, state)
         if changes := changes + _snapshot_conflicts(case, state):
             raise ValueError(f"cannot resume {out}: {'; '.join(changes)}")
     with together(ranks):
@@ -58,19 +58,17 @@ def _value(table: Any, key: str) -> Any:
     return table
 
 
-def _physics_changes(case: Case, closure_sha256: str | None, state: RunState) -> list[str]:
-    """A learned closure is known by its weights, wherever their file now lies."""
+def _physics_changes(case: Case, contents: Contents, state: RunState) -> list[str]:
     table = case.model_dump(mode="json")
-    keys = PHYSICS if closure_sha256 and state.closure_sha256 else (*PHYSICS, "closure.model")
-    changes = [
-        f"{key} is {_shown(_value(table, key))}, but was {_shown(_value(state.case, key))}"
-        for key in keys
-        if _value(table, key) != _value(state.case, key)
-    ]
-    if closure_sha256 and state.closure_sha256 and closure_sha256 != state.closure_sha256:
-        changes.append(
-            f"closure.model has other weights (SHA-256 {closure_sha256:.12}, was {state.closure_sha256:.12})"
-        )
+    weights, earlier_weights = contents.closure_sha256, state.contents.closure_sha256
+    keys = [*PHYSICS] if weights and earlier_weights else [*PHYSICS, "closure.model"]
+    if "penalized" in (case.solver.backend, state.case["solver"]["backend"]):  # its points are not the others'
+        keys.append("solver.backend")
+    pairs = {key: (_value(table, key), _value(state.case, key)) for key in keys}
+    pairs["walls.mask"] = contents.mask, state.contents.mask
+    changes = [f"{key} is {_shown(now)}, but was {_shown(then)}" for key, (now, then) in pairs.items() if now != then]
+    if weights and earlier_weights and weights != earlier_weights:
+        changes.append(f"closure.model has other weights (SHA-256 {weights:.12}, was {earlier_weights:.12})")
     return changes
 
 

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -16,10 +16,17 @@ from eddywall.runs.driver.stopwatch import Timing
 FORMAT, FORMAT_VERSION = "eddywall-checkpoint", 1
 
 
+class Contents(NamedTuple):
+    """What a case names by a path, which may move."""
+
+    closure_sha256: str | None = None
+    mask: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunState:
     case: dict[str, Any]
-    closure_sha256: str | None
+    contents: Contents
     closure_calls: int
     clock: Clock
     ladder: Ladder
@@ -38,7 +45,7 @@ def write_state(file: h5py.File, state: RunState) -> None:
     file["integrals"], file["held"] = totals.integrals, totals.held
     file["driver"] = json.dumps(
         {
-            "closure_sha256": state.closure_sha256,
+            "contents": state.contents._asdict(),
             "closure_calls": state.closure_calls,
             "clock": asdict(state.clock),
             "ladder": asdict(state.ladder),
@@ -57,7 +64,7 @@ def read_state(file: h5py.File) -> RunState:
     driver = json.loads(file["driver"][()])
     return RunState(
         case=json.loads(file["case"][()]),
-        closure_sha256=driver["closure_sha256"],
+        contents=Contents(**driver["contents"]),
         closure_calls=driver["closure_calls"],
         clock=Clock(**driver["clock"]),
         ladder=Ladder(**driver["ladder"]),

@@ -1,9 +1,11 @@
 """The horizontal half of a stage: velocity x vorticity on the dealiased grid, a plane at a time."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from eddywall.solver.kernels import fft, planes
-from eddywall.solver.kernels.compiler import subroutine
+from eddywall.solver.kernels.compiler import compiled, subroutine
 from eddywall.solver.kernels.lanes import aligned, lane_count, load, store, vectors
 
 
@@ -13,6 +15,16 @@ def prepare(nz: int, nx: int, dtype: np.dtype) -> tuple[planes.Plan, tuple[np.nd
     mz, mx = (fft.fast_length(max(n, 3 * n // 2 - 2), lane_count(dtype)) for n in (nz, nx))
     tables = planes.plan((nz, nx), (mz, mx), dtype)
     return tables, (*planes.scratch(tables, pairs=5, lines=6), aligned((6, nz * nx // 2), dtype))
+
+
+def cross(first: Tensor, second: Tensor) -> Tensor:
+    """`cross_product` of two fields held as whole planes [3, ..., kz, kx]."""
+    pair = torch.cat([first, second])
+    fields, (nz, width) = pair.numpy().reshape(-1), pair.shape[-2:]
+    pieces = np.arange(0, len(fields), nz * width).reshape(6, -1).T[..., None].copy()
+    edges = np.array([0, width])
+    compiled(cross_product, fields.dtype)(fields, pieces, edges, *prepare(nz, 2 * width, fields.dtype))
+    return pair[:3]
 
 
 def cross_product(

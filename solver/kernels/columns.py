@@ -5,19 +5,19 @@ half of the Gauss points, which halves the work.
 """
 
 import inspect
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 from numba.extending import overload, register_jitable
 
 from eddywall.solver import pointwise
-from eddywall.solver.flow import Flow
-from eddywall.solver.grid import Grid
 from eddywall.solver.kernels.compiler import INLINE, inlined, subroutine
 from eddywall.solver.kernels.lanes import load, prefetch, store, vectors, workspace, zero
 from eddywall.solver.time_scheme import Stage
-from eddywall.solver.wall_normal import WallNormalBasis
+
+if TYPE_CHECKING:
+    from eddywall.solver.channel import Channel
 
 PANEL = 4  # rows of a matrix product that are summed in registers at once
 
@@ -38,7 +38,7 @@ for _formula in vars(pointwise).values():
 
 
 class Tables(NamedTuple):
-    """`WallNormalBasis` and `Flow` in the working precision."""
+    """`TauBasis` and `Flow` in the working precision."""
 
     synthesis: np.ndarray  # [derivative, parity, panels, amplitude, PANEL], for the lower half of the channel
     projection: np.ndarray  # [derivative, parity, panels, y, PANEL], from the lower half
@@ -54,7 +54,8 @@ class Tables(NamedTuple):
     holds_flow_rate: bool
 
 
-def tables(grid: Grid, flow: Flow, basis: WallNormalBasis) -> Tables:
+def tables(channel: "Channel") -> Tables:
+    grid, flow, basis = channel.grid, channel.flow, channel.basis
     ny, size = basis.synthesis.shape[1:]
     half, evens = (ny + 1) // 2, (size + 1) // 2
     kx, kz = (k.numpy().ravel() for k in torch.broadcast_tensors(grid.column_kx, grid.kz))
@@ -75,8 +76,8 @@ def tables(grid: Grid, flow: Flow, basis: WallNormalBasis) -> Tables:
         eigenvalues=basis.eigenvalues.astype(real),
         wall_slope=basis.wall_slope.sum(0).astype(real),
         wall_source=basis.wall_source.sum(1).astype(real),
-        drive=((flow.pressure_gradient or 0) * basis.uniform).astype(real),
-        average=basis.average.astype(real),
+        drive=((flow.pressure_gradient or 0) * channel.uniform).numpy(),
+        average=channel.average.numpy(),
         modes=np.stack([kx, kz, (kx == 0) & (kz == 0)]),
         viscosity=real(flow.viscosity),
         frame_velocity=real(flow.frame_velocity),

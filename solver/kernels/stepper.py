@@ -6,25 +6,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from eddywall.solver.flow import Flow
-from eddywall.solver.grid import Grid
 from eddywall.solver.kernels import advection, as_array, columns
 from eddywall.solver.kernels.compiler import compiled
 from eddywall.solver.kernels.exchange import Exchange
 from eddywall.solver.kernels.lanes import aligned, lane_count, workspace
-from eddywall.solver.wall_normal import WallNormalBasis
+from eddywall.solver.velocity_vorticity import TimeStep
 
 if TYPE_CHECKING:
-    from eddywall.solver.channel import TimeStep
+    from eddywall.solver.channel import Channel
 
 
 class Stepper:
     """`Channel.step` and `Channel.velocity` for one flow on the CPU, without gradients. It serves one thread."""
 
-    def __init__(self, grid: Grid, flow: Flow, basis: WallNormalBasis) -> None:
+    def __init__(self, channel: "Channel") -> None:
+        grid = channel.grid
         nx, self.ny, nz = grid.modes
         self.precision, self.plane = grid.dtype, (nz, grid.column_kx.shape[-1])
-        self.tables = columns.tables(grid, flow, basis)
+        self.tables = columns.tables(channel)
         self.modes, self.dtype = self.tables.modes.shape[1], np.result_type(self.tables.modes, 1j)
         self.exchange = Exchange(grid, self.dtype)
         self.history = workspace((-(-self.modes // lane_count(self.dtype)), self.ny - 2, 2), self.dtype)
@@ -37,7 +36,7 @@ class Stepper:
         self._synthesise(self._flat(state, 2, self.ny - 2), velocity.ravel(), rows)
         return torch.from_numpy(velocity)
 
-    def step(self, state: Tensor, time_step: "TimeStep", force: Tensor | None) -> Tensor:
+    def step(self, state: Tensor, time_step: TimeStep, force: Tensor | None) -> Tensor:
         exchange, size = self.exchange, self.ny - 2
         source, result = self._flat(state, 2, size), aligned((2, size, self.modes), self.dtype)
         held = np.empty((0, 0, self.modes), self.dtype) if force is None else self._flat(force, 3, self.ny)
@@ -47,6 +46,7 @@ class Stepper:
 
         self._synthesise(source, exchange.fields, exchange.rows)
         for solve in time_step:
+            assert solve.wall_response is not None
             exchange.to_planes()
             cross_product(exchange.fields, exchange.pieces, exchange.kx_edges, *self.plane_work)
             exchange.to_columns()

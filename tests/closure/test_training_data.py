@@ -36,7 +36,7 @@ def test_filtered_field_is_a_state_of_the_solver_at_unit_flow_rate(dns):
     channel = Channel(COARSE, FLOW)
     assert (channel.velocity(channel.state(filtered)) - filtered).abs().max() < 1e-12
     assert (1j * COARSE.kx * u + along_y(COARSE.derivative, v) + 1j * COARSE.kz * w).abs().max() < 1e-12
-    assert along_y(COARSE.wall_values, filtered).abs().max() < 1e-12
+    assert along_y(COARSE.tensor(COARSE.axis.to_heights[[0, -1]]), filtered).abs().max() < 1e-12
     assert float(COARSE.plane_mean(u) @ COARSE.weights) == pytest.approx(1, abs=1e-13)
 
 

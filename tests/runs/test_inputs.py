@@ -41,7 +41,7 @@ BAD_OVERRIDES = [
     ("grid.modes=[8,16.5,8]", "grid.modes[1]: should be a valid integer"),
     ("grid.modes=[65536,1024,65536]", "grid.modes: [65536, 1024, 65536] needs about"),
     ("grid.modes=[4,1000000,4]", "GB of memory"),
-    ("solver.backend=fortran", "solver.backend: should be 'torch' or 'dedalus'"),
+    ("solver.backend=fortran", "solver.backend: should be 'torch', 'dedalus' or 'penalized'"),
     ("solver.precision=float16", "solver.precision: should be 'float32' or 'float64'"),
     ("solver.backend=dedalus solver.precision=float32", "needs solver.precision = float64"),
     ("solver.device=tpu", "solver.device: should be"),

@@ -106,6 +106,18 @@ def test_training_lowers_the_loss_and_a_run_accepts_its_weights(train, run, summ
     assert summary(tmp_path / "run")["closure_sha256"] == provenance.sha256
 
 
+@pytest.mark.parametrize("scheme", ["euler", "runge-kutta"])
+def test_training_through_the_penalized_solver(train, run, summary, inputs, tmp_path, scheme):
+    out = tmp_path / "weights"
+    train(out, "solver.backend=penalized", f"solver.scheme={scheme}", "solver.substeps=2", "training.iterations=3")
+    assert all(record["gradient_norm"] > 0 and not record["blow_ups"] for record in log(out, "training"))
+    assert load_weights(out)[1].trained_range["first_y_plus"] == pytest.approx([180 / 8, 180 / 8])
+    for backend in ("penalized", "torch"):
+        run(tmp_path / backend, f"closure.model={out}", f"solver.backend={backend}", "time.end=0.6")
+        is_warned = any("trained in the penalized scheme" in line for line in summary(tmp_path / backend)["warnings"])
+        assert is_warned == (backend == "torch")
+
+
 def test_checkpoint_that_is_older_than_a_key_resumes_with_its_default(train, inputs, tmp_path):
     out, checkpoint = tmp_path / "weights", tmp_path / "weights.checkpoint"
     train(out, "training.iterations=1")

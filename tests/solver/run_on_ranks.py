@@ -1,4 +1,4 @@
-"""`mpirun -n N python run_on_ranks.py FILE` steps one flow on both back ends, and saves what `test_ranks` compares."""
+"""`mpirun -n N python run_on_ranks.py FILE` steps one flow on every back end, and saves what `test_ranks` compares."""
 
 import sys
 
@@ -12,6 +12,8 @@ from eddywall.solver.flow import Flow
 from eddywall.solver.grid import Grid
 from eddywall.solver.initial import turbulent_start
 from eddywall.solver.moments import plane_moments
+from eddywall.solver.periodic.axis import PeriodicAxis
+from eddywall.solver.periodic.grid import PeriodicGrid
 from eddywall.solver.ranks import Ranks
 from eddywall.solver.simulation import Simulation
 from eddywall.solver.stability import advection_rate
@@ -44,10 +46,12 @@ def outcome(engine):
 
 
 if __name__ == "__main__":
-    ranks = Ranks(MPI.COMM_WORLD)
+    ranks, axis = Ranks(MPI.COMM_WORLD), PeriodicAxis(MODES[1], 2, penetration=0.002)
+    ribbed = PeriodicGrid(MODES, BOX, axis, lambda x, y, z: (x < 1) & (y < z / 10 - 0.8), ranks=ranks)
     outcomes = {
         "torch": outcome(TorchEngine(Grid(MODES, BOX, ranks=ranks), FLOW)),
         "dedalus": outcome(DedalusEngine(MODES, BOX, FLOW, ranks=ranks)),
+        "penalized": outcome(TorchEngine(ribbed, Flow(FLOW.viscosity, frame_velocity=0))),
     }
     if ranks.rank == 0:
         torch.save({"ranks": ranks.size, **outcomes}, sys.argv[1])

@@ -40,7 +40,7 @@ def check_constraints(grid, velocity):
     u, v, w = velocity
     errors = {
         "divergence": 1j * grid.kx * u + along_y(grid.derivative, v) + 1j * grid.kz * w,
-        "slip": along_y(grid.wall_values, velocity),
+        "slip": along_y(grid.tensor(grid.axis.to_heights[[0, -1]]), velocity),
         "flow rate": grid.plane_mean(u) @ grid.weights - 1,
         "imaginary or Nyquist part": to_modes(to_grid(velocity)) - velocity,
     }

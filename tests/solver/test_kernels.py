@@ -7,6 +7,7 @@ import torch
 
 from eddywall.solver import kernels
 from eddywall.solver.channel import Channel
+from eddywall.solver.cross import dealiased_cross
 from eddywall.solver.flow import Flow
 from eddywall.solver.fourier import to_grid, to_modes
 from eddywall.solver.grid import Grid
@@ -74,6 +75,17 @@ def test_transforms_take_views_and_empty_batches():
 )
 def test_step_matches_the_eager_solver(modes, flow, dtype):
     assert_steps_agree(modes, flow, dtype)
+
+
+@PRECISIONS
+@pytest.mark.parametrize("size", [1e-12, 1.0, 1e9])
+def test_the_adjoint_of_the_cross_product_matches_autograd(size, dtype):
+    pair, direction = eagerly(to_modes, noise(9, 2, 5, 12, 20, dtype=dtype)).split([6, 3])
+
+    def adjoint(pair):
+        return torch.autograd.grad(dealiased_cross(pair), pair, size * direction)[0]
+
+    assert_paths_agree(adjoint, pair.clone().requires_grad_())
 
 
 def test_step_keeps_its_arguments_and_forgets_a_blow_up():

@@ -28,6 +28,7 @@ def test_plane_moments_are_physical_averages(modes):
         "uv": (fluctuation[0] * fluctuation[1]).mean((-2, -1)),
         "spectrum_x": spectrum(fluctuation),
         "spectrum_z": spectrum(fluctuation.swapaxes(-2, -1)),
+        "obstacle_slope": 0,
     }
     moments = plane_moments(Grid(modes, (6.0, 3.0)), velocity)
     for name, moment in moments._asdict().items():

@@ -23,6 +23,7 @@ def outcomes(mpirun, tmp_path_factory):
     return run
 
 
+@pytest.mark.parametrize("backend", ["torch", "dedalus", "penalized"])
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_ranks_agree(outcomes, backend, ranks):
     torch.testing.assert_close(outcomes(ranks)[backend], outcomes(1)[backend], rtol=0, atol=1e-9)

@@ -27,9 +27,17 @@ def test_every_recipe_key_is_documented():
     assert [key for key in dotted_keys(Recipe) if not re.search(rf"[`.]{key.rpartition('.')[2]}\b", manual)] == []
 
 
-def test_the_closure_example_runs():
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/closures.md").read_text(), re.DOTALL)
+def run_example(page):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     names = {}
     exec(example, names)
-    shear_stress = names["simulation"].mean_stress[3]
+    return names
+
+
+def test_the_periodic_example_runs():
+    assert run_example("penalized.md")["start"].grad.abs().max() > 0
+
+
+def test_the_closure_example_runs():
+    shear_stress = run_example("closures.md")["simulation"].mean_stress[3]
     assert shear_stress[3] < 0 < shear_stress[-4]

@@ -1,15 +1,14 @@
 """The weights file: safetensors, with the architecture and the weights' provenance in its header."""
 
-import hashlib
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
-
 from eddywall.closure.pou_mor.stress import Architecture, PouMorStress
+from eddywall.closure.tensor_file import read_tensors, tensors_sha256, write_tensors
+from eddywall.postprocess.files import replacing, sha256
+from eddywall.solver.closure import Closure
 
 FORMAT, FORMAT_VERSION = "eddywall-closure", 1
 QUANTITIES = {
@@ -33,6 +32,8 @@ class Provenance:
 
     def scheme_warnings(self, backend: str) -> list[str]:
         """A closure also corrects the numerical errors of the scheme that it was trained in."""
+        if not self.recipe:
+            return []
         trained, running = (
             "penalized" if name == "penalized" else "Chebyshev"
             for name in (self.recipe.get("solver", {}).get("backend"), backend)
@@ -49,29 +50,35 @@ class Provenance:
         ]
 
 
-def save_weights(path: Path, closure: PouMorStress, provenance: Provenance) -> None:
+def unrecorded_training(closure: Closure) -> Provenance:
+    """For a closure that came from no file, and is known only by its tensors."""
+    return Provenance(sha256=tensors_sha256(closure.state_dict()))
+
+
+def architecture_of(closure: Closure) -> dict[str, Any]:
+    """What rebuilds a POU-MOR closure. Of any other only the class's name is kept, and never its code."""
+    return asdict(closure.architecture) if type(closure) is PouMorStress else {"class": type(closure).__name__}
+
+
+def save_weights(path: Path, closure: Closure, provenance: Provenance) -> None:
     """Write the file whole or not at all."""
     header = {
         "format": FORMAT,
         "format_version": str(FORMAT_VERSION),
         "role": "stress",
-        "architecture": json.dumps(asdict(closure.architecture)),
+        "architecture": json.dumps(architecture_of(closure)),
         "recipe": json.dumps(provenance.recipe),
         "references": json.dumps(provenance.references),
         "trained_range": json.dumps(provenance.trained_range),
+        "tensors_sha256": tensors_sha256(closure.state_dict()),
     }
-    partial = path.with_name(path.name + ".partial")
-    save_file({name: tensor.cpu().contiguous() for name, tensor in closure.state_dict().items()}, partial, header)
-    partial.replace(path)
+    with replacing(path) as partial:
+        write_tensors(partial, closure.state_dict(), header)
 
 
-def load_weights(path: Path) -> tuple[PouMorStress, Provenance]:
-    """Read a weights file. Nothing in it is ever run as code."""
-    try:
-        with safe_open(path, framework="pt") as file:
-            header, tensors = file.metadata() or {}, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except SafetensorError as error:
-        raise ValueError(f"{path} is not a whole safetensors file ({error})") from error
+def load_weights(path: Path, into: Closure | None = None) -> tuple[Closure, Provenance]:
+    """Read a weights file, `into` a closure of the caller's own or a new POU-MOR one. Nothing in it is run as code."""
+    tensors, header = read_tensors(path)
     if header.get("format") != FORMAT:
         raise ValueError(f"{path} is not an eddywall closure")
     if header.get("format_version") != str(FORMAT_VERSION):
@@ -80,10 +87,24 @@ def load_weights(path: Path) -> tuple[PouMorStress, Provenance]:
         )
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise ValueError(f"{path} holds weights that are not finite")
+    if header.get("tensors_sha256") != tensors_sha256(tensors):
+        raise ValueError(f"{path} is damaged: its weights do not match their checksum")
     try:
-        closure = PouMorStress(Architecture(**json.loads(header["architecture"])))
+        keys = ("architecture", "recipe", "references", "trained_range")
+        architecture, recipe, references, ranges = (json.loads(header[key]) for key in keys)
+        closure = _closure_for(path, architecture, into)
         closure.load_state_dict(tensors)
-        recipe, references, ranges = (json.loads(header[key]) for key in ("recipe", "references", "trained_range"))
     except (KeyError, TypeError, RuntimeError, json.JSONDecodeError) as error:
+        if into is not None:
+            raise ValueError(f"the weights in {path} do not fit this {type(into).__name__}") from error
         raise ValueError(f"{path} is damaged: its header and its weights do not make a closure") from error
-    return closure, Provenance(recipe, references, ranges, hashlib.sha256(path.read_bytes()).hexdigest())
+    return closure, Provenance(recipe, references, ranges, sha256(path))
+
+
+def _closure_for(path: Path, architecture: dict[str, Any], given: Closure | None) -> Closure:
+    stored = dict(architecture).get("class", PouMorStress.__name__)
+    if given is None and "class" in architecture:
+        raise ValueError(f"{path} holds the weights of a {stored}, but not its code: pass one to eddywall.runs.api.run")
+    if given is not None and type(given).__name__ != stored:
+        raise ValueError(f"{path} holds the weights of a {stored}, not of a {type(given).__name__}")
+    return PouMorStress(Architecture(**architecture)) if given is None else given

@@ -8,6 +8,8 @@ from typing import Any
 
 import h5py
 
+from eddywall.postprocess.files import write_bytes
+
 
 @contextmanager
 def new_file(path: Path, **options: Any) -> Iterator[h5py.File]:
@@ -15,7 +17,4 @@ def new_file(path: Path, **options: Any) -> Iterator[h5py.File]:
     image = io.BytesIO()
     with h5py.File(image, "w", **options) as file:
         yield file
-    try:
-        path.write_bytes(image.getbuffer())
-    except OSError as error:
-        raise OSError(f"cannot write {path}: {error.strerror}") from error
+    write_bytes(path, image.getbuffer())

@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import h5py
 import numpy as np
 
+from eddywall.postprocess.files import replacing
 from eddywall.postprocess.hdf5 import new_file
 
 FORMAT = "eddywall-statistics"
@@ -193,15 +194,9 @@ def _check_shapes(record: Any, coordinates: dict[str, Any]) -> None:
 
 def write_statistics(path: str | Path, statistics: Statistics) -> None:
     """Write the file in one step: a reader finds the earlier version or this one, never a part of it."""
-    path = Path(path)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        # The 1.8 layout is the oldest whose metadata carry checksums.
-        with new_file(partial, libver=("v108", "v110"), track_order=True) as file:
-            _write_contents(file, statistics)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    # The 1.8 layout is the oldest whose metadata carry checksums.
+    with replacing(Path(path)) as partial, new_file(partial, libver=("v108", "v110"), track_order=True) as file:
+        _write_contents(file, statistics)
 
 
 def _write_contents(file: h5py.File, statistics: Statistics) -> None:

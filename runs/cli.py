@@ -70,6 +70,18 @@ def report(
 
 
 @app.command()
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write; by default DIR/fields.")] = None,
+) -> None:
+    """Write a run's snapshots, or its latest field, for ParaView."""
+    require_one_rank("export")
+    from eddywall.runs.export import export_fields
+
+    typer.echo(f"Open {export_fields(folder, out, typer.echo)}")
+
+
+@app.command()
 def train(
     recipe: Annotated[str, typer.Argument(metavar="RECIPE", help="A TOML file, or the name of a shipped recipe.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The weights file to write.")],
@@ -77,10 +89,9 @@ def train(
     resume: Resume = False,
 ) -> None:
     """Train a closure through the differentiable solver."""
-    require_one_rank("train")
     from eddywall.runs.train import train
 
-    train(recipe, out, overrides or [], resume)
+    train(recipe, out, overrides or [], resume=resume)
 
 
 @app.command()

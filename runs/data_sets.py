@@ -6,7 +6,7 @@ from pathlib import Path
 from torch import Tensor
 
 from eddywall.closure.training.data_set import PARTS, Description, Part, write_data_set
-from eddywall.runs.driver.folder import flush
+from eddywall.postprocess.files import replacing
 from eddywall.runs.schema import check_modes
 
 FEWEST_FRAMES = 2  # in each part
@@ -44,12 +44,7 @@ def publish(
     out: Path, description: Description, times: Mapping[Part, Sequence[float]], frames: Iterable[Tensor]
 ) -> str:
     """Write `out` whole or not at all, and return a sentence about it."""
-    partial = out.with_name(f".{out.name}.partial")
-    try:
+    with replacing(out) as partial:
         write_data_set(partial, description, times, frames)
-        flush(partial)
-        partial.replace(out)
-    finally:
-        partial.unlink(missing_ok=True)
     counts = " and ".join(f"{len(times[part])} {part}" for part in PARTS)
     return f"{out} holds {counts} frames at Re_tau {description.re_tau:.0f}"

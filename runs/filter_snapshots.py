@@ -10,8 +10,8 @@ from statistics import fmean
 from eddywall.closure.training.data_set import PARTS, Description
 from eddywall.closure.training.filtering import LesFilter
 from eddywall.runs.data_sets import check_les_modes, publish, split_by_time
-from eddywall.runs.driver.checkpoints import read_velocity
-from eddywall.runs.driver.snapshots import Snapshot, read_snapshot, saved_snapshots
+from eddywall.runs.driver.fields import SavedField, open_field
+from eddywall.runs.driver.snapshots import saved_snapshots
 from eddywall.runs.new_output import new_output
 from eddywall.runs.schema import Case
 from eddywall.solver.grid import Grid
@@ -30,11 +30,11 @@ def filter_snapshots(
     with new_output(out, say):
         description, grid = _describe(case, kept, modes), Grid(modes, case.flow.box)
         les_filter = LesFilter(grid, case.grid.modes[1])
-        say(publish(out, description, times, (les_filter(read_velocity(each.folder, grid)) for each in kept)))
+        say(publish(out, description, times, (les_filter(each.velocity(grid)) for each in kept)))
 
 
-def _series(run: Path) -> list[Snapshot]:
-    snapshots = [read_snapshot(folder) for folder in saved_snapshots(run)]
+def _series(run: Path) -> list[SavedField]:
+    snapshots = [open_field(folder) for folder in saved_snapshots(run)]
     if not snapshots:
         raise FileNotFoundError(f"{run} holds no snapshots: run a case that sets output.snapshot_every")
     first = snapshots[0]
@@ -50,9 +50,11 @@ def _series(run: Path) -> list[Snapshot]:
     return snapshots
 
 
-def _describe(case: Case, snapshots: Sequence[Snapshot], modes: tuple[int, int, int]) -> Description:
+def _describe(case: Case, snapshots: Sequence[SavedField], modes: tuple[int, int, int]) -> Description:
     viscosity, source = float(case.flow.build().viscosity), case.model_dump(mode="json", exclude_none=True)
     source["closure"]["model"] = Path(case.closure.model).name
+    if case.start_from is not None:
+        source["start_from"] = Path(case.start_from).name
     assert case.output.snapshot_every is not None
     return Description(
         modes=modes,
@@ -65,7 +67,7 @@ def _describe(case: Case, snapshots: Sequence[Snapshot], modes: tuple[int, int, 
     )
 
 
-def _mean_wall_slope(case: Case, snapshots: Sequence[Snapshot]) -> float:
+def _mean_wall_slope(case: Case, snapshots: Sequence[SavedField]) -> float:
     """Before filtering. It reads only the columns of kx = 0."""
     grid = Grid((2, case.grid.modes[1], 2), case.flow.box)
-    return fmean(float(grid.wall_slope(grid.plane_mean(read_velocity(each.folder, grid)[0]))) for each in snapshots)
+    return fmean(float(grid.wall_slope(grid.plane_mean(each.velocity(grid)[0]))) for each in snapshots)

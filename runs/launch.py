@@ -38,21 +38,30 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(most_mappings, 0)
 
 
-def start_mpi() -> Intracomm:
-    """All ranks. Where there are several, each keeps to one thread unless OMP_NUM_THREADS says otherwise."""
-    from mpi4py import MPI
-
-    if MPI.COMM_WORLD.size > 1:
-        os.environ.setdefault("OMP_NUM_THREADS", "1")
-    elif _announced("PMI_SIZE", "OMPI_COMM_WORLD_SIZE") > 1:
+def start_mpi() -> Intracomm | None:
+    """All ranks, where there are several. Each then keeps to one thread unless OMP_NUM_THREADS says otherwise."""
+    launched = max(_announced("PMI_SIZE", "OMPI_COMM_WORLD_SIZE"), launcher_rank() + 1)
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        if launched == 1:
+            return None
+        raise RunError(f"mpi4py finds no MPI library: {str(error).splitlines()[0]}") from error
+    if MPI.COMM_WORLD.size == 1:
+        if launched == 1:
+            return None
         raise RunError("the ranks cannot see each other: use the mpirun of the MPI library that mpi4py was built with")
+    if "OMP_NUM_THREADS" not in os.environ:
+        os.environ["OMP_NUM_THREADS"] = "1"
+        if "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(1)
     return MPI.COMM_WORLD
 
 
 def require_one_rank(command: str) -> None:
     """Refuse several ranks, which would each do the whole of `command`."""
-    if (size := start_mpi().size) > 1:
-        raise RunError(f"`eddywall {command}` runs as one process, not on {size} ranks: start it without mpirun")
+    if (comm := start_mpi()) is not None:
+        raise RunError(f"`eddywall {command}` runs as one process, not on {comm.size} ranks: start it without mpirun")
 
 
 @contextmanager
@@ -63,19 +72,18 @@ def together(ranks: Ranks) -> Iterator[None]:
         yield
     except (ValueError, OSError) as error:
         message = str(error)
-    messages = ranks.comm.allgather(message) if ranks.comm else [message]
-    for each in messages:
+    for each in ranks.share(message):
         if each is not None:
             raise RunError(each)
 
 
 @contextmanager
-def abort_on_failure(comm: Intracomm) -> Iterator[None]:
+def abort_on_failure(comm: Intracomm | None) -> Iterator[None]:
     """End every rank when one fails alone, since the others would wait for it for ever."""
     try:
         yield
     except BaseException as error:
-        if comm.size > 1 and not isinstance(error, RunError):
+        if comm is not None and not isinstance(error, RunError):
             print(f"Rank {comm.rank} failed:\n{traceback.format_exc()}", file=sys.__stderr__, flush=True)
             comm.Abort(1)
         raise

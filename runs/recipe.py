@@ -55,6 +55,7 @@ class TrainingSettings(Section):
     check_every: Count = 100
     check_steps: Count = 2000
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    wall_clock_limit: Positive | None = None
 
 
 class FlowEntry(Section):

@@ -11,6 +11,7 @@ from eddywall.closure.catalogue import NAMES
 from eddywall.runs import CASES
 from eddywall.runs.settings import Natural, NonNegative, Positive, Section, Table, load_settings
 from eddywall.runs.walls import ARRAY_SUFFIX, WallSettings
+from eddywall.solver.axis import Axis, ChebyshevAxis
 from eddywall.solver.flow import Flow
 from eddywall.solver.stability import DAMPING_LIMIT, DEFAULT_CFL
 from eddywall.solver.time_scheme import SPALART_MOSER_ROGERS, Scheme, euler
@@ -139,6 +140,7 @@ class Case(Section):
     time: TimeSettings
     output: OutputSettings = OutputSettings()
     seed: Natural = 0
+    start_from: Annotated[str, Field(min_length=1)] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -172,8 +174,15 @@ class Case(Section):
         """A grid that holds obstacles stands still."""
         return self.flow.build() if self.walls.mask is None else replace(self.flow.build(), frame_velocity=0.0)
 
+    def axis(self) -> Axis:
+        ny, viscosity = self.grid.modes[1], float(self.flow.build().viscosity)
+        return self.walls.axis(ny, viscosity) if self.solver.backend == "penalized" else ChebyshevAxis(ny)
+
     @classmethod
     def anchor_paths(cls, table: Table, folder: Path) -> None:
+        match table:
+            case {"start_from": str(run)} if run:
+                table["start_from"] = str(folder / Path(run).expanduser())
         match table:
             case {"walls": {"mask": str(mask)}} if mask.endswith(ARRAY_SUFFIX):
                 table["walls"]["mask"] = str(folder / Path(mask).expanduser())

@@ -14,7 +14,7 @@ import torch
 
 from eddywall.closure.catalogue import load_closure
 from eddywall.closure.pou_mor.stress import Architecture, PouMorStress
-from eddywall.closure.training.checkpoint import read_notes, restore_checkpoint, save_checkpoint
+from eddywall.closure.training.checkpoint import newest_sound_checkpoint, previous, save_checkpoint
 from eddywall.closure.training.data_set import open_data_set
 from eddywall.closure.training.goals import Errors
 from eddywall.closure.training.trainer import Method, Trainer
@@ -22,8 +22,11 @@ from eddywall.closure.training.trajectories import Trajectory
 from eddywall.closure.weights import Provenance, save_weights
 from eddywall.postprocess.references import load_reference
 from eddywall.runs.driver.folder import locked_file
+from eddywall.runs.driver.stopping import StopRequest
+from eddywall.runs.launch import require_one_rank
 from eddywall.runs.recipe import Recipe, load_recipe
 from eddywall.runs.training_provenance import changed_keys, identity, provenance
+from eddywall.solver.closure import Closure
 
 CHECKPOINT_SECONDS = 60.0
 PROGRESS_SECONDS = 10.0
@@ -37,14 +40,28 @@ PROGRESS_LINE = {
 }
 
 
-def train(recipe: str, out: Path, overrides: list[str], resume: bool) -> None:
-    """Train as `recipe` says. `out` always holds the weights that did best in a frozen free run."""
-    settings = load_recipe(recipe, overrides)
-    files = Files(out)
-    with locked_file(out, print), ExitStack() as open_files:
-        files.check(resume=resume)
+def train(
+    recipe: str | Path,
+    out: str | Path,
+    overrides: Sequence[str] = (),
+    *,
+    resume: bool = False,
+    closure: Closure | None = None,
+) -> None:
+    """`eddywall train`, on POU-MOR or your own `closure`. `out` holds the weights that did best in a free run."""
+    require_one_rank("train")
+    settings, files = load_recipe(recipe, overrides), Files(Path(out))
+    stop = StopRequest(settings.training.wall_clock_limit)
+    with locked_file(files.weights, print), ExitStack() as held:
+        is_resumed = files.is_resumed(resume=resume)
+        held.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)  # the trainer gives each core a batch of its own
-        Training(settings, files, list(_trajectories(settings, open_files))).run(resume=resume)
+        training = Training(settings, files, stop, list(_trajectories(settings, held)), closure)
+        try:
+            with stop.listening():
+                training.run(resume=is_resumed)
+        except InterruptedError:
+            print("Stopped. Add --resume to go on.")
 
 
 @dataclass(frozen=True)
@@ -59,22 +76,26 @@ class Files:
     def checkpoint(self) -> Path:
         return self.weights.with_name(self.weights.name + ".checkpoint")
 
-    def check(self, *, resume: bool) -> None:
-        if resume and not self.checkpoint.is_file():
+    def is_resumed(self, *, resume: bool) -> bool:
+        """Whether there is a training here to go on with."""
+        found = [path for path in (self.weights, self.checkpoint, previous(self.checkpoint)) if path.exists()]
+        if found and not resume:
+            raise ValueError(f"{found[0]} exists: pass --resume to go on with it, or choose another --out")
+        if found == [self.weights]:
             raise FileNotFoundError(f"there is no training to resume: {self.checkpoint} is missing")
-        for path in (self.weights, self.checkpoint):
-            if path.exists() and not resume:
-                raise ValueError(f"{path} exists: pass --resume to go on with it, or choose another --out")
+        return bool(found)
 
 
 class Training:
     """The loop around a `Trainer`: it logs, keeps checkpoints, and picks the weights."""
 
-    def __init__(self, recipe: Recipe, files: Files, trajectories: Sequence[Trajectory] = ()) -> None:
-        self.recipe, self.files = recipe, files
+    def __init__(
+        self, recipe: Recipe, files: Files, stop: StopRequest, trajectories: Sequence[Trajectory], own: Closure | None
+    ) -> None:
+        self.recipe, self.files, self.stop = recipe, files, stop
         self.references = {name: load_reference(name) for name in recipe.reference_names}
         torch.manual_seed(recipe.seed)
-        self.closure, self.inherited = _starting_weights(recipe)
+        self.closure, self.inherited = _starting_weights(recipe, own)
         settings = recipe.training.model_dump(include={field.name for field in fields(Method)})
         settings["tolerances"] = tuple(recipe.tolerances.model_dump()[name] for name in Errors._fields)
         flows = recipe.training_flows(self.references)
@@ -97,9 +118,12 @@ class Training:
             is_check = trainer.iteration % settings.check_every == 0 or not left
             if is_check:
                 self._check()
-            if is_check or now - saved > CHECKPOINT_SECONDS:
+            is_stopping = bool(self.stop and left)
+            if is_check or is_stopping or now - saved > CHECKPOINT_SECONDS:
                 saved = now
                 self._save_checkpoint()
+            if is_stopping:
+                raise InterruptedError
         print(f"{self.files.weights} holds the best weights, with a free-run loss of {self.best_loss:.3f}")
 
     def _start(self) -> None:
@@ -113,20 +137,27 @@ class Training:
             print(f"Following {', '.join(each.data.name for each in self.trainer.trajectories)}", flush=True)
         if flows:
             print(f"Spinning up {len(flows)} flows on {self.trainer.device}", flush=True)
-        self.trainer.spin_up(self.recipe.training.spin_up)
+        self.trainer.spin_up(self.recipe.training.spin_up, self._heed_stop)
         self._save_checkpoint()
 
     def _resume(self) -> None:
-        notes = read_notes(self.files.checkpoint)
+        checkpoint = newest_sound_checkpoint(self.files.checkpoint, print)
+        notes = checkpoint.notes
         if changed := changed_keys(self.recipe, self.trainer, notes["recipe"]):
-            raise ValueError(f"{', '.join(changed)}: differs from the recipe in {self.files.checkpoint}")
-        restore_checkpoint(self.files.checkpoint, self.trainer)
+            raise ValueError(f"{', '.join(changed)}: differs from the recipe in {checkpoint.path}")
+        checkpoint.restore(self.trainer)
+        checkpoint.path.replace(self.files.checkpoint)  # so that a damaged one does not take its place in turn
         self.best_loss = notes["best_loss"]
         with self.files.log.open("ab") as log:
             log.truncate(min(notes["log_size"], log.tell()))
 
+    def _heed_stop(self) -> None:
+        """Within a spin-up or a free run no checkpoint is possible, so the last one stands."""
+        if self.stop:
+            raise InterruptedError
+
     def _check(self) -> None:
-        record = self._log("free run", self.trainer.free_run(self.recipe.training.check_steps))
+        record = self._log("free run", self.trainer.free_run(self.recipe.training.check_steps, self._heed_stop))
         print(f"Frozen free run at {_describe(record)}", flush=True)
         if self.best_loss is None or record["loss"] < self.best_loss:
             self.best_loss = record["loss"]
@@ -153,14 +184,21 @@ def _trajectories(recipe: Recipe, open_files: ExitStack) -> Iterator[Trajectory]
             raise ValueError(f"trajectories[{index}]: {error}") from error
 
 
-def _starting_weights(recipe: Recipe) -> tuple[PouMorStress, Provenance]:
+def _starting_weights(recipe: Recipe, own: Closure | None) -> tuple[Closure, Provenance]:
     model = recipe.model
+    if (sizes := model.model_fields_set - {"start_from"}) and (own is not None or model.start_from is not None):
+        source = "model.start_from" if own is None else "your closure"
+        raise ValueError(f"model.{min(sizes)}: the architecture is that of {source}")
+    if own is not None and not own.trainable():
+        raise ValueError(f"{type(own).__name__} has no weights to train")
     if model.start_from is None:
-        return PouMorStress(Architecture(**model.model_dump(exclude={"start_from"}))), Provenance()
-    if sizes := model.model_fields_set - {"start_from"}:
-        raise ValueError(f"model.{min(sizes)}: the architecture is that of model.start_from")
-    closure, provenance = load_closure(model.start_from)
-    if not isinstance(closure, PouMorStress) or provenance is None:
+        sized = Architecture(**model.model_dump(exclude={"start_from"}))
+        return PouMorStress(sized) if own is None else own, Provenance()
+    try:
+        closure, provenance = load_closure(model.start_from, own)
+    except (ValueError, OSError) as error:
+        raise ValueError(f"model.start_from: {error}") from error
+    if closure is None or provenance is None:
         raise ValueError(f"model.start_from: {model.start_from!r} has no weights to train")
     return closure, provenance
 

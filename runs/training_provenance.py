@@ -1,18 +1,20 @@
 """What a training records about itself: in its checkpoint, to be resumed, and in its weights, to be published."""
 
 from collections.abc import Iterable
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from eddywall.closure.training.trainer import Trainer
-from eddywall.closure.weights import Provenance
+from eddywall.closure.weights import Provenance, architecture_of
 from eddywall.postprocess.references import Reference
 from eddywall.runs.recipe import PATH_KEYS, Recipe
 
 
 def identity(recipe: Recipe, trainer: Trainer) -> dict[str, Any]:
-    """The recipe by dotted key. The device may change on resuming, and a data set may move but not change."""
-    tables = recipe.model_dump(mode="json", exclude={"training": {"device"}})
+    """The recipe by dotted key. Where and how long it runs may change, and a data set may move but not change."""
+    tables = recipe.model_dump(mode="json", exclude={"training": {"device", "wall_clock_limit"}})
+    tables["model"]["class"] = type(trainer.closure).__name__
     for index, (entry, trajectory) in enumerate(zip(tables.pop("trajectories"), trainer.trajectories, strict=True)):
         tables[f"trajectories[{index}]"] = entry | {"data": trajectory.data.sha256}
     return _dotted(tables)
@@ -46,6 +48,10 @@ def provenance(recipe: Recipe, trainer: Trainer, references: Iterable[Reference]
     record = recipe.model_dump(
         mode="json", exclude_none=True, exclude=None if recipe.trajectories else {"trajectories"}
     )
+    record["model"] = recipe.model.model_dump(include={"start_from"}, exclude_none=True) | architecture_of(
+        trainer.closure
+    )
+    record["eddywall_version"] = version("eddywall")
     record["chosen_iteration"] = trainer.iteration
     for entry, trajectory in zip(record.get("trajectories", ()), trainer.trajectories, strict=True):
         data = trajectory.data

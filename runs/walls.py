@@ -1,6 +1,5 @@
 """The keys that shape the solids of the penalized back end."""
 
-import hashlib
 import math
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from eddywall.postprocess.files import sha256
 from eddywall.runs.settings import Positive, Section
 from eddywall.solver.periodic.axis import PeriodicAxis
 from eddywall.solver.periodic.mask import Mask
@@ -48,8 +48,7 @@ class WallSettings(Section):
         """An array is known by its bytes, wherever its file now lies."""
         if self.mask is None or not self.mask.endswith(ARRAY_SUFFIX):
             return self.mask
-        with Path(self.mask).open("rb") as stream:
-            return f"the array with SHA-256 {hashlib.file_digest(stream, 'sha256').hexdigest()}"
+        return f"the array with SHA-256 {sha256(Path(self.mask))}"
 
     def _evaluate(self, x: np.ndarray, y: np.ndarray, z: np.ndarray) -> np.ndarray:
         import numexpr

@@ -103,6 +103,9 @@ type StressModel = Callable[[ResolvedFlow], SubgridStress]
 class Closure(torch.nn.Module):
     """Subclasses define `forward(flow: ResolvedFlow) -> SubgridStress`."""
 
+    def trainable(self) -> list[torch.nn.Parameter]:
+        return [parameter for parameter in self.parameters() if parameter.requires_grad]
+
     def prepare(self, grid: Grid) -> StressModel:
         """The model on one grid. Override it to build tables once rather than at every step."""
         return self

@@ -35,6 +35,10 @@ class Ranks:
         edges = [-(-count * rank // self.size) for rank in range(self.size + 1)]
         return [slice(start, stop) for start, stop in pairwise(edges)]
 
+    def share[Value](self, value: Value) -> list[Value]:
+        """Every rank's Python `value`, on every rank."""
+        return self.comm.allgather(value) if self.comm else [value]
+
     def gather(self, local: Tensor) -> Tensor:
         """Every rank's copy of a small tensor, stacked on every rank."""
         if self.comm is None:

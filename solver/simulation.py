@@ -7,7 +7,8 @@ from torch import Tensor
 
 from eddywall.solver.closure import Closure
 from eddywall.solver.cuda_graph import graphed
-from eddywall.solver.engine import Engine
+from eddywall.solver.engine import Engine, TorchEngine
+from eddywall.solver.fourier import to_grid
 from eddywall.solver.subgrid import Subgrid
 
 MOST_MODES_IN_A_GRAPH = 2**22  # beyond this a GPU is kept busy without one
@@ -21,7 +22,7 @@ class Simulation:
 
     @torch.no_grad()
     def __init__(self, engine: Engine, closure: Closure | None = None) -> None:
-        self.engine, self.grid, self.flow = engine, engine.grid, engine.flow
+        self.engine, self.grid, self.flow, self.closure = engine, engine.grid, engine.flow, closure
         grid = self.grid
         self.subgrid = (
             None if closure is None else Subgrid(closure.to(grid.device, grid.dtype), grid, self.flow, frozen=True)
@@ -36,6 +37,22 @@ class Simulation:
     def velocity(self) -> Tensor:
         """The present velocity, as columns [3, y, kz, kx]."""
         return self.engine.velocity()
+
+    def velocity_at_points(self, velocity: Tensor | None = None) -> Tensor:
+        """The present velocity, or the one given, on this rank's planes of the travelling grid: [3, y, z, x]."""
+        return to_grid(self.grid.transpose.to_planes(self.velocity() if velocity is None else velocity))
+
+    def unroll(self, velocity: Tensor, dt: float, steps: int) -> Tensor:
+        """`velocity` some steps later, differentiable in it and in the closure's weights. The simulation stays put."""
+        if not isinstance(self.engine, TorchEngine) or self.grid.ranks.size > 1:
+            raise ValueError("gradients need the torch or the penalized back end, on one rank")
+        equations = self.engine.equations
+        subgrid = None if self.closure is None else Subgrid(self.closure, self.grid, self.flow)
+        state, time_step = equations.state(velocity), equations.time_step(dt)
+        for _ in range(steps):
+            force = None if subgrid is None else subgrid(equations.velocity(state), dt).force
+            state = equations.step(state, time_step, force)
+        return equations.velocity(state)
 
     @torch.no_grad()
     def step(self, dt: float) -> None:

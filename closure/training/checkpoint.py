@@ -1,20 +1,46 @@
 """A training's whole state in one safetensors file, so that it resumes exactly where it stopped."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
+from eddywall.closure.tensor_file import read_tensors, tensors_sha256, write_tensors
 from eddywall.closure.training.trainer import Trainer
+from eddywall.postprocess.files import replacing
 
 FORMAT, FORMAT_VERSION = "eddywall-training", "1"
 
 
+class Checkpoint(NamedTuple):
+    path: Path
+    tensors: dict[str, Tensor]
+    counts: list[int]
+    notes: dict[str, Any]
+
+    def restore(self, trainer: Trainer) -> None:
+        """Load into a trainer built from the same recipe."""
+        live, optimiser = _live_tensors(trainer), trainer.optimiser.state_dict()
+        if any(name not in self.tensors or self.tensors[name].shape != each.shape for name, each in live.items()):
+            raise ValueError(f"{self.path} holds a closure of another shape")
+        trainer.iteration, trainer.blow_ups = self.counts
+        for name, tensor in self.tensors.items():
+            if name in live:
+                live[name].copy_(tensor)
+            else:
+                _, index, key = name.split(".")
+                optimiser["state"].setdefault(int(index), {})[key] = tensor
+        trainer.optimiser.load_state_dict(optimiser)
+
+
+def previous(path: Path) -> Path:
+    return path.with_name(f"{path.name}.previous")
+
+
 def save_checkpoint(path: Path, trainer: Trainer, notes: dict[str, Any]) -> None:
-    """Write the trainer and the caller's JSON `notes`, whole or not at all."""
+    """Write the trainer and the caller's JSON `notes`, whole or not at all. The checkpoint before is kept."""
     tensors = _live_tensors(trainer)
     for index, state in trainer.optimiser.state_dict()["state"].items():
         tensors |= {f"optimiser.{index}.{name}": value for name, value in state.items()}
@@ -23,36 +49,28 @@ def save_checkpoint(path: Path, trainer: Trainer, notes: dict[str, Any]) -> None
         "format_version": FORMAT_VERSION,
         "counts": json.dumps([trainer.iteration, trainer.blow_ups]),
         "notes": json.dumps(notes),
+        "tensors_sha256": tensors_sha256(tensors),
     }
-    partial = path.with_name(path.name + ".partial")
-    save_file({name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, partial, header)
-    partial.replace(path)
+    with replacing(path) as partial:
+        write_tensors(partial, tensors, header)
+        if path.exists():
+            path.replace(previous(path))
 
 
-def read_notes(path: Path) -> dict[str, Any]:
-    """The notes that were saved with a checkpoint."""
-    try:
-        with safe_open(path, framework="pt") as file:
-            header = file.metadata() or {}
-    except SafetensorError as error:
-        raise ValueError(f"{path} is not a whole training checkpoint ({error})") from error
-    if (header.get("format"), header.get("format_version")) != (FORMAT, FORMAT_VERSION):
-        raise ValueError(f"{path} is not a training checkpoint of format version {FORMAT_VERSION}")
-    return json.loads(header["notes"])
-
-
-def restore_checkpoint(path: Path, trainer: Trainer) -> None:
-    """Load into a trainer built from the same recipe."""
-    live, optimiser = _live_tensors(trainer), trainer.optimiser.state_dict()
-    with safe_open(path, framework="pt") as file:
-        trainer.iteration, trainer.blow_ups = json.loads(file.metadata()["counts"])
-        for name in file.keys():  # noqa: SIM118
-            if name in live:
-                live[name].copy_(file.get_tensor(name))
-            else:
-                _, index, key = name.split(".")
-                optimiser["state"].setdefault(int(index), {})[key] = file.get_tensor(name).clone()
-    trainer.optimiser.load_state_dict(optimiser)
+def newest_sound_checkpoint(path: Path, say: Callable[[str], None]) -> Checkpoint:
+    for candidate in filter(Path.is_file, (path, previous(path))):
+        try:
+            tensors, header = read_tensors(candidate)
+            if header.get("tensors_sha256") != tensors_sha256(tensors):
+                raise ValueError("its tensors do not match their checksum")
+            checkpoint = Checkpoint(candidate, tensors, json.loads(header["counts"]), json.loads(header["notes"]))
+        except (ValueError, KeyError) as error:
+            say(f"The checkpoint {candidate} is damaged: {error}")
+            continue
+        if (header.get("format"), header.get("format_version")) != (FORMAT, FORMAT_VERSION):
+            raise ValueError(f"{candidate} is not a training checkpoint of format version {FORMAT_VERSION}")
+        return checkpoint
+    raise ValueError(f"--resume: neither {path} nor the one before is a sound checkpoint")
 
 
 def _live_tensors(trainer: Trainer) -> dict[str, Tensor]:

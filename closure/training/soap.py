@@ -13,7 +13,7 @@ MOMENTUM, MEMORY, STEPS_PER_BASIS = 0.6, 0.98, 5
 
 
 class Soap(torch.optim.Optimizer):
-    """For small networks on the CPU or a GPU. A vector is treated as a matrix of one column."""
+    """For small networks on the CPU or a GPU. Every parameter is treated as a matrix [first axis, the rest]."""
 
     def __init__(self, parameters: Iterable[Tensor], *, lr: float = 1e-3, weight_decay: float = 0.0) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
@@ -22,7 +22,7 @@ class Soap(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for parameter in group["params"]:
-                direction = _direction(self.state[parameter], parameter.grad.reshape(len(parameter), -1))
+                direction = _direction(self.state[parameter], parameter.grad.reshape(*parameter.shape[:1] or [1], -1))
                 parameter.mul_(1 - group["lr"] * group["weight_decay"])
                 parameter.sub_(direction.view_as(parameter), alpha=group["lr"])
 

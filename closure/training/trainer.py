@@ -58,12 +58,13 @@ class Trainer:
             for index, trajectory in enumerate(trajectories)
         ]
         self.total_weight = sum(flow.weight for flow in flows) + sum(each.weight for each in trajectories)
-        self.optimiser = Soap(closure.parameters(), weight_decay=method.weight_decay)
+        self.optimiser = Soap(closure.trainable(), weight_decay=method.weight_decay)
         self.iteration, self.blow_ups = 0, 0
 
-    def spin_up(self, steps: int) -> None:
+    def spin_up(self, steps: int, between_windows: Callable[[], None] = lambda: None) -> None:
         """Let the flows settle under the present weights."""
         for _ in range(math.ceil(steps / SPIN_UP_WINDOW)):
+            between_windows()
             for batch, sample in zip(self.batches, self._window(SPIN_UP_WINDOW), strict=True):
                 batch.remember(sample, self.method.memory)
         for batch in self.batches:
@@ -78,7 +79,7 @@ class Trainer:
         gradients = self._for_each(batches, self._gradient)
         self.blow_ups += sum(batch.blow_ups for batch in self.trajectory_batches)
         gradient = torch.stack(gradients).sum(0) / self.total_weight
-        parameters = list(self.closure.parameters())
+        parameters = self.closure.trainable()
         for parameter, part in zip(parameters, gradient.split([each.numel() for each in parameters]), strict=True):
             parameter.grad = part.view_as(parameter)
 
@@ -89,7 +90,7 @@ class Trainer:
         record = self._judge([{"trajectory": batch.error} for batch in self.trajectory_batches])
         return {**record, "gradient_norm": gradient.norm().item()}
 
-    def free_run(self, steps: int) -> dict[str, Any]:
+    def free_run(self, steps: int, between_windows: Callable[[], None] = lambda: None) -> dict[str, Any]:
         """The loss and the errors with the weights frozen, over the last three quarters of `steps`.
 
         While it trains, the optimiser steers the flows like a controller and flatters the closure. This does not.
@@ -97,6 +98,7 @@ class Trainer:
         """
         windows = max(1, steps // self.method.window)
         for index in range(windows):
+            between_windows()
             for batch, sample in zip(self.batches, self._window(self.method.window), strict=True):
                 batch.remember(sample, 1 - 1 / max(1, index - windows // 4 + 1))
         return self._judge(self._for_each(self.trajectory_batches, TrajectoryBatch.validate))

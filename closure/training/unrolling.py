@@ -25,7 +25,7 @@ class Unrolling:
 
     def __init__(self, closure: Closure, channel: VelocityVorticity, state: Tensor, cfl: Tensor) -> None:
         self.channel, self.grid, self.state, self.cfl = channel, channel.grid, state, cfl
-        self.parameters = list(closure.parameters())
+        self.parameters = closure.trainable()
         self.subgrid = Subgrid(closure, self.grid, channel.flow)
         self.dt, self.time_step = torch.zeros_like(cfl), channel.time_step(torch.ones_like(cfl))
         self._total: Sequence[Tensor] = ()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from eddywall.runs.api import build_simulation
 from eddywall.runs.bench.meters import MemoryMeter, seconds
 from eddywall.runs.bench.plan import Probe
 from eddywall.runs.driver import assembly
@@ -18,7 +19,6 @@ from eddywall.runs.launch import start_mpi
 from eddywall.runs.schema import Case, load_case
 from eddywall.solver.fourier import dealiased_shape, to_grid, to_modes
 from eddywall.solver.grid import Grid
-from eddywall.solver.initial import turbulent_start
 from eddywall.solver.moments import plane_moments
 from eddywall.solver.ranks import Ranks
 from eddywall.solver.simulation import Simulation
@@ -34,10 +34,7 @@ def probe_case(probe: Probe, *overrides: str) -> Case:
 
 
 def _simulation(probe: Probe) -> Simulation:
-    case = probe_case(probe)
-    engine = assembly.build_engine(case, Ranks(), torch.device(probe.device))
-    engine.set_velocity(turbulent_start(engine.grid, engine.flow, case.seed))
-    return Simulation(engine, assembly.case_closure(case)[0])
+    return build_simulation(probe.case, probe.overrides())
 
 
 def step(probe: Probe, scratch: Path) -> dict[str, float]:
@@ -67,7 +64,7 @@ def new_dt(probe: Probe, scratch: Path) -> dict[str, float]:
 def run(probe: Probe, scratch: Path) -> dict[str, float]:
     """Per h / U_b, statistics included, over the last two thirds of the run."""
     ranks = Ranks(start_mpi())
-    out = ranks.comm.bcast(scratch) if ranks.comm else scratch
+    out = ranks.share(scratch)[0]
     for end in (probe.length / 3, probe.length):
         overrides = [*probe.overrides(), "time.average_from=0", f"time.end={end}"]
         run_case(probe.case, out, overrides, resume=True, ranks=ranks)

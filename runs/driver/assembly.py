@@ -3,13 +3,17 @@
 import importlib.util
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
 from eddywall.closure.catalogue import load_closure
-from eddywall.closure.weights import Provenance
-from eddywall.runs.schema import Case
+from eddywall.closure.weights import Provenance, unrecorded_training
+from eddywall.runs.driver.state import Contents
+from eddywall.runs.launch import RunError, together
+from eddywall.runs.schema import Case, ClosureSettings, load_case
 from eddywall.solver.closure import Closure
 from eddywall.solver.dedalus_backend.layout import check_ranks
 from eddywall.solver.engine import Engine, TorchEngine
@@ -17,18 +21,54 @@ from eddywall.solver.grid import Grid
 from eddywall.solver.periodic.grid import PeriodicGrid
 from eddywall.solver.periodic.mask import mask_planes
 from eddywall.solver.ranks import Ranks
+from eddywall.solver.simulation import Simulation
 
 NUMBERS_PER_MODE = {"torch": 100, "penalized": 125, "dedalus": 440}
 BYTES_PER_MATRIX_ENTRY = 100  # every rank holds a dozen dense float64 matrices of ny x ny
 CONTAINER_MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
-def host_ranks(ranks: Ranks) -> tuple[int, int]:
-    """This rank's place among those that share its host, and their number."""
-    if ranks.comm is None:
-        return 0, 1
-    hosts = ranks.comm.allgather(os.uname().nodename)
-    return hosts[: ranks.rank].count(hosts[ranks.rank]), hosts.count(hosts[ranks.rank])
+class Parts(NamedTuple):
+    """A case that can run here, with all that it names."""
+
+    case: Case
+    device: torch.device
+    closure: Closure | None
+    training: Provenance | None
+    contents: Contents
+
+
+def gather_parts(
+    name_or_path: str | Path,
+    overrides: Sequence[str],
+    ranks: Ranks,
+    *,
+    closure: Closure | None = None,
+    weights: str | Path | None = None,
+) -> Parts:
+    """Every rank calls this. A `closure` of the caller's own, or its `weights`, replace `closure.model`."""
+    hosts = ranks.share(os.uname().nodename)
+    local_rank, local_size = hosts[: ranks.rank].count(hosts[ranks.rank]), hosts.count(hosts[ranks.rank])
+    with together(ranks):
+        case = load_case(name_or_path, overrides)
+        if closure is not None or weights is not None:
+            case = case.model_copy(update={"closure": ClosureSettings(model=str(weights or type(closure).__name__))})
+        device = choose_device(case, local_rank)
+        check_feasible(case, ranks, local_size, device)
+        if closure is not None and weights is None:
+            training: Provenance | None = unrecorded_training(closure)
+        else:
+            closure, training = case_closure(case, closure)
+        start = case.start_from and Path(case.start_from).name
+        contents = Contents(training.sha256 if training else None, case.walls.mask_identity(), start)
+    if len(set(ranks.share(contents.closure_sha256))) > 1:
+        raise RunError("the closure has other weights on each rank: load them from one file, or give torch one seed")
+    return Parts(case, device, closure, training, contents)
+
+
+def build_simulation(parts: Parts, ranks: Ranks) -> Simulation:
+    """Its velocity is yet to be set."""
+    return Simulation(build_engine(parts.case, ranks, parts.device), parts.closure)
 
 
 def choose_device(case: Case, local_rank: int) -> torch.device:
@@ -88,9 +128,9 @@ def _host_memory() -> int:
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *map(int, filter(str.isdigit, limits))])
 
 
-def case_closure(case: Case) -> tuple[Closure | None, Provenance | None]:
+def case_closure(case: Case, into: Closure | None = None) -> tuple[Closure | None, Provenance | None]:
     try:
-        return load_closure(case.closure.model)
+        return load_closure(case.closure.model, into)
     except (ValueError, OSError) as error:
         raise ValueError(f"closure.model: {error}") from error
 

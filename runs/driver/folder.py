@@ -1,7 +1,6 @@
 """The output folder of a run, which belongs to one run only."""
 
 import fcntl
-import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -37,20 +36,3 @@ def _holding(lock_path: Path, out: Path, say: Callable[[str], None]) -> Iterator
         except OSError as error:
             say(f"Warning: this file system has no locks ({error.strerror}); start no second run in {out}")
         yield
-
-
-def flush(path: Path) -> None:
-    """Wait until a file, or a folder's list of files, is on the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def replace_text(path: Path, text: str) -> None:
-    """Write the file whole or not at all."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(text, encoding="utf-8")
-    flush(partial)
-    partial.replace(path)

@@ -7,16 +7,17 @@ from pathlib import Path
 import torch
 
 from eddywall.runs.driver import assembly, checkpoints, snapshots
+from eddywall.runs.driver.fields import SavedField
 from eddywall.runs.driver.folder import CHECKPOINT_FOLDER, locked
 from eddywall.runs.driver.loop import Run
 from eddywall.runs.driver.progress import Display
 from eddywall.runs.driver.results import Results
 from eddywall.runs.driver.resume import Resumption, find_resumption
-from eddywall.runs.driver.state import Contents
+from eddywall.runs.driver.start import find_start, first_velocity
 from eddywall.runs.driver.stopping import StopRequest
 from eddywall.runs.launch import together
-from eddywall.runs.schema import Case, load_case
-from eddywall.solver.initial import turbulent_start
+from eddywall.runs.schema import Case
+from eddywall.solver.closure import Closure
 from eddywall.solver.ranks import Ranks
 from eddywall.solver.simulation import Simulation
 
@@ -29,40 +30,37 @@ def run_case(
     *,
     resume: bool = False,
     ranks: Ranks | None = None,
+    closure: Closure | None = None,
+    weights: str | Path | None = None,
 ) -> None:
     """Run a case into the folder `out`. Every rank calls this, and a `RunError` is raised on all of them."""
     ranks = ranks or Ranks()
     display = Display(silent=ranks.rank > 0)
-    local_rank, local_size = assembly.host_ranks(ranks)
-    with together(ranks):
-        case = load_case(name_or_path, overrides)
-        device = assembly.choose_device(case, local_rank)
-        assembly.check_feasible(case, ranks, local_size, device)
-        closure, training = assembly.case_closure(case)
-        contents = Contents(training.sha256 if training else None, case.walls.mask_identity())
-    stop = StopRequest(case.time.wall_clock_limit)
+    parts = assembly.gather_parts(name_or_path, overrides, ranks, closure=closure, weights=weights)
+    stop = StopRequest(parts.case.time.wall_clock_limit)
 
     with ExitStack() as held:
         with together(ranks):
             if ranks.rank == 0:
                 held.enter_context(locked(out, display.say))
-        resumption = find_resumption(case, contents, out, ranks, resume=resume, say=display.say)
-        case = resumption.case if resumption else case.averaged_from(case.average_from)
-        _announce(display, case, ranks, device, resumption)
+        resumption = find_resumption(parts.case, parts.contents, out, ranks, resume=resume, say=display.say)
+        start = None if resumption else find_start(parts.case, ranks, display.say)
+        case = resumption.case if resumption else parts.case.averaged_from(parts.case.average_from)
+        _announce(display, case, ranks, parts.device, resumption)
         held.enter_context(stop.listening())
-        run = _start(case, Simulation(assembly.build_engine(case, ranks, device), closure), contents, resumption)
-        _drive(run, Results(out, run, closure, training), stop, display)
+        simulation = assembly.build_simulation(parts, ranks)
+        _set_velocity(simulation, resumption, start, case.seed)
+        run = Run(case, simulation, parts.contents, resumption.state if resumption else None)
+        _drive(run, Results(out, run, parts.closure, parts.training), stop, display)
 
 
-def _start(case: Case, simulation: Simulation, contents: Contents, resumption: Resumption | None) -> Run:
-    grid = simulation.grid
+def _set_velocity(simulation: Simulation, resumption: Resumption | None, start: SavedField | None, seed: int) -> None:
     if resumption is None:
-        simulation.engine.set_velocity(turbulent_start(grid, simulation.flow, case.seed))
-        return Run(case, simulation, contents)
-    with together(grid.ranks):
-        velocity = checkpoints.read_velocity(resumption.checkpoint, grid)
+        velocity = first_velocity(start, simulation.grid, simulation.flow, seed)
+    else:
+        with together(simulation.grid.ranks):
+            velocity = resumption.checkpoint.velocity(simulation.grid)
     simulation.engine.set_velocity(velocity)
-    return Run(case, simulation, contents, resumption.state)
 
 
 def _drive(run: Run, results: Results, stop: StopRequest, display: Display) -> None:
@@ -91,14 +89,16 @@ def _drive(run: Run, results: Results, stop: StopRequest, display: Display) -> N
 
 def _take_due_snapshot(run: Run, out: Path) -> None:
     if run.snapshots.is_due(run.clock.time):
-        simulation = run.simulation
-        snapshots.write_snapshot(out, run.case, simulation.grid, simulation.flow, run.velocity(), run.clock.time)
+        grid, flow, sha256 = run.simulation.grid, run.simulation.flow, run.contents.closure_sha256
+        snapshots.write_snapshot(out, run.case, grid, flow, run.velocity(), time=run.clock.time, closure_sha256=sha256)
 
 
 def save(run: Run, results: Results) -> None:
     """Write a checkpoint, then the results so far. Every rank calls this."""
-    state = run.state()
-    checkpoints.write_checkpoint(results.out / CHECKPOINT_FOLDER, run.simulation.grid, run.velocity(), state)
+    state, simulation = run.state(), run.simulation
+    checkpoints.write_checkpoint(
+        results.out / CHECKPOINT_FOLDER, simulation.grid, simulation.flow, run.velocity(), state
+    )
     results.write(state)
 
 
@@ -111,7 +111,7 @@ def _announce(display: Display, case: Case, ranks: Ranks, device: torch.device, 
         f"{ranks.size} rank{'s' * (ranks.size > 1)}"
     )
     if resumption:
-        display.say(f"Resuming from {resumption.checkpoint}, at t = {resumption.state.clock.time:g}.")
+        display.say(f"Resuming from {resumption.checkpoint.folder}, at t = {resumption.state.clock.time:g}.")
     if case.average_from < end:
         display.say(f"Running to t = {end:g}, and averaging from t = {case.average_from:g}.")
     else:

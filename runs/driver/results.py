@@ -11,6 +11,7 @@ import numpy as np
 
 from eddywall.closure.pou_mor.stress import PouMorStress
 from eddywall.closure.weights import Provenance as Training
+from eddywall.postprocess.files import replace_text
 from eddywall.postprocess.statistics import (
     STATISTICS_FILE,
     FittedReference,
@@ -22,7 +23,7 @@ from eddywall.postprocess.statistics import (
     write_statistics,
 )
 from eddywall.runs.driver.averaging import batch_averages
-from eddywall.runs.driver.folder import SUMMARY_FILE, flush, replace_text
+from eddywall.runs.driver.folder import SUMMARY_FILE
 from eddywall.runs.driver.loop import Run
 from eddywall.runs.driver.slices import velocity_slice
 from eddywall.runs.driver.state import RunState
@@ -35,6 +36,7 @@ OBSTACLES = (
     "the channel holds obstacles: the wall stress includes their drag, profiles average over solid and fluid alike, "
     "and a score against a smooth channel measures their effect as well as any error"
 )
+UNRECORDED = "the closure's weights do not say what they were fitted to, so a score shown as held out may not be"
 
 
 class Results:
@@ -47,7 +49,10 @@ class Results:
 
     def warnings(self) -> list[str]:
         """What a reader of the statistics should know."""
-        return [*self._range_warnings(), *[OBSTACLES] * bool(self.run.case.walls.mask), *self.run.warnings]
+        has_weights = self.closure is not None and bool(list(self.closure.parameters()))
+        is_unrecorded = has_weights and self.training is not None and not self.training.references
+        notes = [*[UNRECORDED] * is_unrecorded, *[OBSTACLES] * bool(self.run.case.walls.mask)]
+        return [*self._range_warnings(), *notes, *self.run.warnings]
 
     def _range_warnings(self) -> list[str]:
         """A step that follows the CFL limit is judged by its mean, once the run has ended."""
@@ -71,8 +76,7 @@ class Results:
             is_current = summary["finished"] and summary["steps"] == self.run.clock.steps
         except (OSError, ValueError, LookupError):
             is_current = False
-        is_complete, comm = is_current and (self.out / STATISTICS_FILE).is_file(), self.grid.ranks.comm
-        return comm.bcast(is_complete) if comm else is_complete
+        return self.grid.ranks.share(is_current and (self.out / STATISTICS_FILE).is_file())[0]
 
     def write(self, state: RunState) -> None:
         """Every rank calls this, and the first one writes."""
@@ -81,7 +85,6 @@ class Results:
             if self.grid.ranks.rank == 0:
                 statistics = self._statistics(state, planes)
                 write_statistics(self.out / STATISTICS_FILE, statistics)
-                flush(self.out / STATISTICS_FILE)
                 replace_text(self.out / SUMMARY_FILE, json.dumps(self._summary(state, statistics), indent=2) + "\n")
 
     def _statistics(self, state: RunState, planes: Slice) -> Statistics:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from eddywall.postprocess.statistics import STATISTICS_FILE
 from eddywall.runs.driver import checkpoints
+from eddywall.runs.driver.fields import SavedField
 from eddywall.runs.driver.folder import CHECKPOINT_FOLDER, SUMMARY_FILE
 from eddywall.runs.driver.snapshots import saved_snapshots
 from eddywall.runs.driver.state import Contents, RunState
@@ -17,7 +18,7 @@ PHYSICS = ("flow.re_bulk", "flow.re_tau", "flow.box", "grid.modes", "walls.eta",
 
 
 class Resumption(NamedTuple):
-    checkpoint: Path
+    checkpoint: SavedField
     state: RunState
     case: Case  # with the checkpoint's `time.average_from` where the case left it open
 
@@ -40,7 +41,7 @@ def find_resumption(
         return None
     checkpoint = checkpoints.newest_sound_checkpoint(folder, ranks, say)
     with together(ranks):
-        state = checkpoints.read_run_state(checkpoint)
+        state = checkpoints.read_run_state(checkpoint.folder)
         if case.time.average_from is None:
             case = case.averaged_from(state.case["time"]["average_from"])
         changes = _physics_changes(case, contents, state) + _time_conflicts(case, state)
@@ -48,7 +49,7 @@ def find_resumption(
             raise ValueError(f"cannot resume {out}: {'; '.join(changes)}")
     with together(ranks):
         if ranks.rank == 0:
-            checkpoints.set_aside_newer(checkpoint)
+            checkpoints.set_aside_newer(checkpoint.folder)
     return Resumption(checkpoint, state, case)
 
 
@@ -66,6 +67,7 @@ def _physics_changes(case: Case, contents: Contents, state: RunState) -> list[st
         keys.append("solver.backend")
     pairs = {key: (_value(table, key), _value(state.case, key)) for key in keys}
     pairs["walls.mask"] = contents.mask, state.contents.mask
+    pairs["start_from"] = contents.start, state.contents.start
     changes = [f"{key} is {_shown(now)}, but was {_shown(then)}" for key, (now, then) in pairs.items() if now != then]
     if weights and earlier_weights and weights != earlier_weights:
         changes.append(f"closure.model has other weights (SHA-256 {weights:.12}, was {earlier_weights:.12})")

@@ -13,14 +13,13 @@ from eddywall.runs.driver.ladder import Ladder
 from eddywall.runs.driver.monitor import HistoryRow, Recorder
 from eddywall.runs.driver.stopwatch import Timing
 
-FORMAT, FORMAT_VERSION = "eddywall-checkpoint", 1
-
 
 class Contents(NamedTuple):
     """What a case names by a path, which may move."""
 
     closure_sha256: str | None = None
     mask: str | None = None
+    start: str | None = None  # the name of the folder that it started from
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,9 +37,9 @@ class RunState:
 
 
 def write_state(file: h5py.File, state: RunState) -> None:
-    file.attrs.update(format=FORMAT, format_version=FORMAT_VERSION, time=state.clock.time, steps=state.clock.steps)
+    """Add to the state file of a saved field, which already holds the case."""
+    file.attrs["steps"] = state.clock.steps
     totals, recorder = state.totals, state.recorder
-    file["case"] = json.dumps(state.case)
     file["history"] = np.reshape(recorder.rows, (-1, len(HistoryRow._fields)))
     file["integrals"], file["held"] = totals.integrals, totals.held
     file["driver"] = json.dumps(
@@ -59,8 +58,6 @@ def write_state(file: h5py.File, state: RunState) -> None:
 
 
 def read_state(file: h5py.File) -> RunState:
-    if (version := file.attrs["format_version"]) > FORMAT_VERSION:
-        raise ValueError(f"{file.filename} has format version {version}; this eddywall reads {FORMAT_VERSION}")
     driver = json.loads(file["driver"][()])
     return RunState(
         case=json.loads(file["case"][()]),

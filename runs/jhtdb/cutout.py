@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from eddywall.runs.driver.folder import flush
+from eddywall.postprocess.files import flush, replacing
 from eddywall.runs.jhtdb.boxes import Box
 from eddywall.runs.jhtdb.database import BYTES_PER_POINT, Database
 from eddywall.runs.jhtdb.layouts import FORMAT, FORMAT_VERSION, POINTS_LEFT
@@ -68,8 +68,7 @@ def _points_left(partial: Path, attributes: dict[str, Any]) -> int:
 
 def _lay_out(partial: Path, database: Database, frames: range, box: Box, attributes: dict[str, Any]) -> None:
     """Give every array its place, so that the download changes only numbers and a crash cannot break the file."""
-    draft = partial.with_suffix(".partial")
-    with draft.open("w+b") as stream, h5py.File(stream, "w") as file:
+    with replacing(partial) as draft, draft.open("w+b") as stream, h5py.File(stream, "w") as file:
         file.attrs.update(attributes)
         file[POINTS_LEFT] = len(frames) * box.points
         axes = database.coordinates(box) | {"values": np.arange(3)}
@@ -80,5 +79,3 @@ def _lay_out(partial: Path, database: Database, frames: range, box: Box, attribu
             velocity[-1, -1, -1] = 0
             for dimension, name in zip(velocity.dims, axes, strict=True):
                 dimension.attach_scale(file[name])
-    flush(draft)
-    draft.replace(partial)

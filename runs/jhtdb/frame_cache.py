@@ -6,7 +6,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from eddywall.runs.driver.folder import flush
+from eddywall.postprocess.files import replacing
 
 FORMAT, FORMAT_VERSION = "eddywall-jhtdb-frame", 1
 
@@ -35,8 +35,5 @@ class FrameCache:
         return points, means
 
     def save(self, frame: int, points: int, means: np.ndarray) -> None:
-        partial = self.folder / ".frame.partial"
-        with partial.open("wb") as stream:
+        with replacing(self.path(frame)) as partial, partial.open("wb") as stream:
             np.savez(stream, settings=json.dumps(self.settings | {"frame": frame}), points=points, means=means)
-        flush(partial)
-        partial.replace(self.path(frame))

@@ -4,8 +4,9 @@ import json
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from eddywall.postprocess.files import replace_text
 from eddywall.postprocess.statistics import STATISTICS_FILE
-from eddywall.runs.driver.folder import SUMMARY_FILE, replace_text
+from eddywall.runs.driver.folder import SUMMARY_FILE
 from eddywall.runs.study.plan import Trial
 
 DIVERGENCE_FILE = "diverged.json"

@@ -8,8 +8,8 @@ import time
 from collections.abc import Generator
 from pathlib import Path
 
+from eddywall.postprocess.files import replace_text
 from eddywall.runs.bench.runner import ONE_THREAD
-from eddywall.runs.driver.folder import replace_text
 from eddywall.runs.driver.stopping import STOP_SIGNALS, StopRequest
 from eddywall.runs.study import worker
 from eddywall.runs.study.endings import Ending, dotted, record_ending

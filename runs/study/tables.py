@@ -7,8 +7,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from eddywall.postprocess.files import replace_text
 from eddywall.postprocess.report.tables import FOOTNOTE, MISSING, table_sections
-from eddywall.runs.driver.folder import replace_text
 from eddywall.runs.study.outcomes import Outcome, Row, by_case, result_row
 from eddywall.runs.study.plan import Trial
 

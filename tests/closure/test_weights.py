@@ -40,6 +40,7 @@ FAULTS = {
     "not an eddywall closure": lambda path: rewrite(path, format="other"),
     "format version 2": lambda path: rewrite(path, format_version="2"),
     "damaged": lambda path: rewrite(path, architecture=json.dumps({"experts": 3})),
+    "checksum": lambda path: rewrite(path, tensors=lambda old: old | {"hidden_bias": old["hidden_bias"] * 2}),
     "not finite": lambda path: rewrite(path, tensors=lambda old: old | {"hidden_bias": old["hidden_bias"] / 0}),
 }
 

@@ -130,5 +130,6 @@ def test_shipped_case_is_listed_and_can_be_copied(eddywall, tmp_path, name):
 def test_manual_lists_every_key_and_no_other():
     keys = set(dotted_keys(Case))
     leaves = {key for key in keys if not any(other.startswith(f"{key}.") for other in keys)}
-    section = (Path(__file__).parents[2] / "docs" / "cases.md").read_text().split("## Keys")[1].split("\n## ")[0]
-    assert set(re.findall(r"^\| `([\w.]+)` \|", section, re.MULTILINE)) == leaves
+    pages = [(Path(__file__).parents[2] / "docs" / name).read_text() for name in ("cases.md", "penalized.md")]
+    sections = [page.split("## Keys")[1].split("\n## ")[0] for page in pages]
+    assert set(re.findall(r"^\| `([\w.]+)` \|", "".join(sections), re.MULTILINE)) == leaves

@@ -9,8 +9,9 @@ import pytest
 import torch
 
 from eddywall.closure.training.data_set import open_data_set
-from eddywall.runs.driver.checkpoints import read_velocity, saved_checkpoints
-from eddywall.runs.driver.snapshots import read_snapshot, saved_snapshots
+from eddywall.runs.driver.checkpoints import saved_checkpoints
+from eddywall.runs.driver.fields import open_field
+from eddywall.runs.driver.snapshots import saved_snapshots
 from eddywall.solver.grid import Grid
 from eddywall.solver.truncation import truncate
 
@@ -19,11 +20,11 @@ EVERY = "output.snapshot_every=0.1"
 
 
 def times(out):
-    return [read_snapshot(folder).time for folder in saved_snapshots(out)]
+    return [open_field(folder).time for folder in saved_snapshots(out)]
 
 
 def fields(out, grid=GRID):
-    return torch.stack([read_velocity(folder, grid) for folder in saved_snapshots(out)])
+    return torch.stack([open_field(folder).velocity(grid) for folder in saved_snapshots(out)])
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def whole(run, tmp_path):
 
 def test_snapshots_fall_on_equally_spaced_times_up_to_the_end(whole):
     np.testing.assert_allclose(times(whole), np.linspace(0.5, 2, 16), rtol=1e-14)
-    assert torch.equal(fields(whole)[-1], read_velocity(saved_checkpoints(whole / "checkpoints")[0], GRID))
+    assert torch.equal(fields(whole)[-1], open_field(saved_checkpoints(whole / "checkpoints")[0]).velocity(GRID))
     with h5py.File(saved_snapshots(whole)[5] / "state.h5") as file:
         assert file.attrs["frame_shift"] == pytest.approx(0.65 * 1.0)
 
@@ -44,13 +45,13 @@ def test_snapshot_is_the_field_of_a_run_that_ends_at_its_time(run, tmp_path):
     run(tmp_path / "long", *settings, "time.end=0.7", "output.snapshot_every=0.3")
     run(tmp_path / "short", *settings, "time.end=0.3")
     assert times(tmp_path / "long") == [0, 0.3, 0.6]
-    final = read_velocity(saved_checkpoints(tmp_path / "short" / "checkpoints")[0], GRID)
+    final = open_field(saved_checkpoints(tmp_path / "short" / "checkpoints")[0]).velocity(GRID)
     assert torch.equal(fields(tmp_path / "long")[1], final)
 
 
 def test_ranks_store_only_the_modes_asked_for(run, whole, tmp_path):
     run(tmp_path / "small", EVERY, "output.snapshot_modes=[4,6]", ranks=2)  # the second rank holds none of them
-    assert read_snapshot(saved_snapshots(tmp_path / "small")[0]).modes == SMALL.modes
+    assert open_field(saved_snapshots(tmp_path / "small")[0]).modes == SMALL.modes
     torch.testing.assert_close(fields(tmp_path / "small", SMALL), truncate(fields(whole), 4, 6), rtol=0, atol=1e-10)
 
 

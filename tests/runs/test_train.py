@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from eddywall.closure.pou_mor.stress import Architecture, PouMorStress
-from eddywall.closure.training.checkpoint import read_notes
+from eddywall.closure.training.checkpoint import newest_sound_checkpoint
 from eddywall.closure.training.data_set import open_data_set
 from eddywall.closure.training.trainer import Trainer
 from eddywall.closure.weights import Provenance, load_weights, save_weights
@@ -121,7 +122,7 @@ def test_training_through_the_penalized_solver(train, run, summary, inputs, tmp_
 def test_checkpoint_that_is_older_than_a_key_resumes_with_its_default(train, inputs, tmp_path):
     out, checkpoint = tmp_path / "weights", tmp_path / "weights.checkpoint"
     train(out, "training.iterations=1")
-    notes = read_notes(checkpoint)
+    notes = newest_sound_checkpoint(checkpoint, print).notes
     del notes["recipe"]["training.memory"]
     with safe_open(checkpoint, framework="pt") as file:
         header = file.metadata() | {"notes": json.dumps(notes)}
@@ -178,9 +179,39 @@ def test_resumed_training_equals_a_straight_one_bit_for_bit(train, inputs, tmp_p
     assert load_weights(broken)[1].trained_range == load_weights(straight)[1].trained_range
 
 
+def test_training_outlives_a_signal_a_damaged_checkpoint_and_a_full_disk(train, tmp_path, monkeypatch):
+    straight, broken, checkpoint = tmp_path / "a", tmp_path / "b", tmp_path / "b.checkpoint"
+    train(straight)
+    iterate = Trainer.iterate
+
+    def signalled(trainer):
+        if trainer.iteration == 3:
+            signal.raise_signal(signal.SIGTERM)
+        return iterate(trainer)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "iterate", signalled)
+        assert "Stopped" in train(broken, resume=True).stdout
+    assert newest_sound_checkpoint(checkpoint, print).counts[0] == 4
+
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-4] + b"1234")
+    (tmp_path / ".b.checkpoint.partial").symlink_to("/dev/full")
+    failure = train(broken, resume=True, check=False)
+    assert f"The checkpoint {checkpoint} is damaged" in failure.stdout
+    assert (failure.returncode, "No space left" in failure.stderr) == (1, True)
+
+    train(broken, resume=True)
+    torch.testing.assert_close(load_file(broken), load_file(straight), rtol=0, atol=0)
+
+
+def test_time_limit_ends_a_spin_up(train, tmp_path):
+    assert "Stopped" in train(tmp_path / "weights", "training.wall_clock_limit=1e-9").stdout
+    assert not (tmp_path / "weights").exists()
+
+
 def test_an_output_belongs_to_one_training(train, inputs, tmp_path):
     out, settings = tmp_path / "weights", ("training.iterations=1", following(inputs / "set.h5"))
-    assert "no training to resume" in train(out, resume=True, check=False).stderr
+    assert "no training to resume" in train(inputs / "start.safetensors", resume=True, check=False).stderr
     assert "is a folder" in train(tmp_path, check=False).stderr
     with locked_file(out, print):
         assert f"another run is using {out}" in train(out, check=False).stderr

@@ -12,8 +12,9 @@ from eddywall.runs.recipe import PATH_KEYS, Recipe
 
 
 def identity(recipe: Recipe, trainer: Trainer) -> dict[str, Any]:
-    """The recipe by dotted key. Where and how long it runs may change, and a data set may move but not change."""
+    """The recipe by dotted key. Device and time limit may change. Files may move, but a data set not change."""
     tables = recipe.model_dump(mode="json", exclude={"training": {"device", "wall_clock_limit"}})
+    tables = _without_folders(tables)
     tables["model"]["class"] = type(trainer.closure).__name__
     for index, (entry, trajectory) in enumerate(zip(tables.pop("trajectories"), trainer.trajectories, strict=True)):
         tables[f"trajectories[{index}]"] = entry | {"data": trajectory.data.sha256}
@@ -67,7 +68,7 @@ def provenance(recipe: Recipe, trainer: Trainer, references: Iterable[Reference]
 
 
 def _without_folders(value: Any, key: str = "") -> Any:
-    """Weights are handed on, and should not tell where anything lay on the machine that trained them."""
+    """Weights and checkpoints are handed on, and should not tell where anything lay on the machine that made them."""
     if isinstance(value, dict):
         return {name: _without_folders(each, name) for name, each in value.items()}
     if isinstance(value, list):

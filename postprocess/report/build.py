@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.console import Group
 
-from eddywall.postprocess.report.records import run_record, write_csv
+from eddywall.postprocess.report.records import FORMAT_VERSION, run_record, write_csv
 from eddywall.postprocess.report.runs import Run, load_runs
 from eddywall.postprocess.report.tables import terminal_table
 
@@ -24,7 +24,11 @@ class Report:
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data for `json.dumps`, with None for what is unknown."""
-        return {"runs": [run_record(run) for run in self.runs]}
+        return {
+            "format": "eddywall-report",
+            "format_version": FORMAT_VERSION,
+            "runs": [run_record(run) for run in self.runs],
+        }
 
     def write(self, folder: str | Path | None = None) -> Path:
         """Write report.html, scores.csv and figures/, by default in the first run's folder. Return the page's path."""

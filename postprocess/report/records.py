@@ -12,6 +12,7 @@ from eddywall.postprocess.sampling import Estimate
 from eddywall.postprocess.scores import SCORE_NAMES
 from eddywall.postprocess.statistics import VELOCITY_COMPONENTS
 
+FORMAT_VERSION = 1
 _FLOW_NAMES = ("re_tau", "re_bulk", "skin_friction")
 
 
@@ -65,5 +66,5 @@ def _csv_row(record: dict[str, Any]) -> dict[str, Any]:
             row[f"{prefix}{name}"] = estimate and estimate["value"]
             row[f"{prefix}{name}_sampling_error"] = estimate and estimate["error"]
     row |= {f"reference_peak_rms_{name}": value for name, value in record["reference_peak_rms"].items()}
-    row |= {"notes": " ".join(record["notes"]), "version": record["version"]}
+    row |= {"notes": " ".join(record["notes"]), "version": record["version"], "format_version": FORMAT_VERSION}
     return row | {"closure_sha256": record["closure_sha256"], "case": json.dumps(record["case"])}

@@ -9,6 +9,7 @@ from eddywall.postprocess.statistics import STATISTICS_FILE
 from eddywall.runs.driver.folder import SUMMARY_FILE
 from eddywall.runs.study.plan import Trial
 
+FORMAT_VERSION = 1  # of all that a study adds to its runs
 DIVERGENCE_FILE = "diverged.json"
 DIVERGENCE_MESSAGE = "the flow diverged"
 
@@ -45,7 +46,7 @@ def record_ending(trial: Trial, folder: Path, exit_status: int, last_line: str) 
     """The ending of the process that has just left. A divergence is written down, since the driver keeps none."""
     if exit_status and last_line.startswith(DIVERGENCE_MESSAGE):
         record = {"reason": last_line, "case": trial.case.model_dump(mode="json"), "closure_sha256": trial.model.sha256}
-        replace_text(folder / DIVERGENCE_FILE, json.dumps(record, indent=2) + "\n")
+        replace_text(folder / DIVERGENCE_FILE, json.dumps(record | {"format_version": FORMAT_VERSION}, indent=2) + "\n")
         return Ending("diverged", last_line)
     if exit_status:
         return Ending("failed", last_line if exit_status > 0 else f"the process was ended by signal {-exit_status}")

@@ -12,7 +12,7 @@ from eddywall.postprocess.sampling import Estimate
 from eddywall.postprocess.scores import SCORE_NAMES
 from eddywall.postprocess.statistics import STATISTICS_FILE, read_statistics
 from eddywall.runs.driver.folder import SUMMARY_FILE
-from eddywall.runs.study.endings import Ending, Status, read_record
+from eddywall.runs.study.endings import FORMAT_VERSION, Ending, Status, read_record
 from eddywall.runs.study.plan import Trial
 
 RELATIVE_SCORES = ("skin_friction", "mean_velocity", "rms_u", "rms_v", "rms_w")
@@ -97,6 +97,7 @@ def result_row(outcome: Outcome) -> Row:
         "version": outcome.summary.get("eddywall_version") or version("eddywall"),
         "folder": trial.folder.as_posix(),
         "notes": outcome.notes,
+        "format_version": FORMAT_VERSION,
     }
 
 

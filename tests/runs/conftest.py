@@ -1,7 +1,9 @@
 """Runs the command line on a tiny channel, in this process or under mpirun."""
 
 import json
+import shutil
 from dataclasses import asdict
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -61,6 +63,13 @@ def run(eddywall, mpirun, case_file):
         return eddywall(*arguments, check=check) if ranks == 1 else mpirun(ranks, "eddywall", *arguments, check=check)
 
     return call
+
+
+@pytest.fixture
+def samples(tmp_path, monkeypatch):
+    """The working folder becomes a copy of the stored files of format version 1."""
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "samples" / "1", tmp_path / "samples"))
+    return Path.cwd()
 
 
 @pytest.fixture

@@ -156,6 +156,13 @@ def test_weights_record_their_data_and_no_folder(train, inputs, tmp_path):
         assert str(inputs).encode() not in path.read_bytes()
 
 
+def test_training_moves_to_another_folder(train, eddywall, inputs, tmp_path):
+    train(tmp_path / "weights", "training.iterations=1")
+    moved = shutil.copytree(inputs, tmp_path / "moved") / "recipe.toml"
+    result = eddywall("train", moved, "--out", tmp_path / "weights", "--set=training.iterations=1", "--resume")
+    assert "holds the best weights" in result.stdout
+
+
 @pytest.mark.parametrize("has_trajectories", [False, True])
 def test_resumed_training_equals_a_straight_one_bit_for_bit(train, inputs, tmp_path, monkeypatch, has_trajectories):
     settings, straight, broken = [following(inputs / "set.h5")] * has_trajectories, tmp_path / "a", tmp_path / "b"

@@ -52,6 +52,7 @@ def _steps() -> Iterator[Row]:
         yield Row("plain Dedalus baseline", _dedalus("baseline", modes))
         for precision in ("float32", "float64"):
             yield _beside_baseline(f"torch {precision}", Probe("step", modes, precision=precision))
+    yield _beside_baseline("penalized float32", Probe("step", CUBE, backend="penalized"))
     for modes in (LARGE_AWKWARD, LARGE):  # the baseline would take minutes
         yield Row("torch float32", Probe("step", modes))
 
@@ -66,8 +67,10 @@ def _dedalus_steps() -> Iterator[Row]:
 def _closures() -> Iterator[Row]:
     for closure in CLOSURES:
         yield Row(f"step with {closure}", Probe("step", closure=closure), Probe("step"), "bare step")
-    for modes in (CUBE, LARGE):
-        yield Row("step with pou-mor", Probe("step", modes, "pou-mor"), Probe("step", modes), "bare step")
+    dynamic = Probe("step", JHTDB, "dynamic-smagorinsky")
+    yield Row("step with dynamic-smagorinsky", dynamic)
+    yield Row("step with pou-mor", dynamic._replace(closure="pou-mor"), dynamic, "dynamic")
+    yield Row("step with pou-mor", Probe("step", LARGE, "pou-mor"), Probe("step", LARGE), "bare step")
 
 
 def _run() -> Iterator[Row]:

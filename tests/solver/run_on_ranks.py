@@ -1,4 +1,4 @@
-"""`mpirun -n N python run_on_ranks.py FILE` steps one flow on every back end, and saves what `test_ranks` compares."""
+"""`mpirun -n N python run_on_ranks.py FILE STEPS` steps one flow on every back end, for `test_ranks` to compare."""
 
 import sys
 
@@ -20,7 +20,7 @@ from eddywall.solver.stability import advection_rate
 
 # Neither 2 nor 3 divides the 7 kx or the 17 planes, and on 3 ranks the back ends divide kx differently.
 MODES, BOX, FLOW = (14, 17, 10), (6.0, 3.0), Flow(5e-5)
-STEPS, DT = 10, 0.04
+DT = 0.04
 
 
 def whole(columns):
@@ -32,7 +32,7 @@ def outcome(engine):
     start = turbulent_start(grid, FLOW, seed=3)
     engine.set_velocity(start)
     simulation = Simulation(engine, load_closure("pou-mor")[0])
-    for _ in range(STEPS):
+    for _ in range(int(sys.argv[2])):
         simulation.step(DT)
     velocity = simulation.velocity()
     return {

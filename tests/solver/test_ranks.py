@@ -13,9 +13,9 @@ SCRIPT = Path(__file__).with_name("run_on_ranks.py")
 @pytest.fixture(scope="module")
 def outcomes(mpirun, tmp_path_factory):
     @cache
-    def run(ranks):
+    def run(ranks, steps):
         path = tmp_path_factory.mktemp("ranks") / "outcomes.pt"
-        mpirun(ranks, sys.executable, SCRIPT, path, timeout=300)
+        mpirun(ranks, sys.executable, SCRIPT, path, steps, timeout=300)
         saved = torch.load(path)
         assert saved["ranks"] == ranks
         return saved
@@ -25,10 +25,13 @@ def outcomes(mpirun, tmp_path_factory):
 
 @pytest.mark.parametrize("backend", ["torch", "dedalus", "penalized"])
 @pytest.mark.parametrize("ranks", [2, 3])
-def test_ranks_agree(outcomes, backend, ranks):
-    torch.testing.assert_close(outcomes(ranks)[backend], outcomes(1)[backend], rtol=0, atol=1e-9)
+@pytest.mark.parametrize("steps", [10, pytest.param(100, marks=pytest.mark.validation)])
+def test_ranks_agree(outcomes, backend, ranks, steps):
+    torch.testing.assert_close(outcomes(ranks, steps)[backend], outcomes(1, steps)[backend], rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 3])
 def test_a_seed_gives_one_initial_field(outcomes, backend, ranks):
-    torch.testing.assert_close(outcomes(ranks)[backend]["start"], outcomes(1)["torch"]["start"], rtol=0, atol=1e-14)
+    torch.testing.assert_close(
+        outcomes(ranks, 10)[backend]["start"], outcomes(1, 10)["torch"]["start"], rtol=0, atol=1e-14
+    )

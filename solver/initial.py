@@ -10,30 +10,34 @@ from eddywall.solver import chebyshev
 from eddywall.solver.flow import Flow, estimated_friction_reynolds
 from eddywall.solver.grid import Grid
 
-RMS_VELOCITY = 0.1
+# In wall units. Stronger eddies, or no wake, flatten the outer profile, which then takes over 100 h / U_b to recover.
+RMS_VELOCITY, WAKE = 1.3, 2.0
+STRONGEST = 0.1  # in bulk velocities, which a creeping flow's u_tau exceeds
 EDDY_WAVENUMBERS = (3.0, 6.0)  # in x and z
 SHAPES = 4  # polynomials in y; with the wall factors they need ny >= 8
 
 
 def turbulent_start(grid: Grid, flow: Flow, seed: int) -> Tensor:
-    """A turbulent mean profile of unit bulk velocity plus strong random eddies, as columns [3, y, kz, kx]."""
+    """A turbulent mean profile of unit bulk velocity plus random eddies, as columns [3, y, kz, kx]."""
     velocity = _eddies(grid, seed)
     weights, basis = grid.axis.weights, grid.axis.basis
     multiplicity = np.where(np.arange(grid.modes[0] // 2) == 0, 1, 2)[grid.kx_block]
     energy = grid.ranks.sum(torch.tensor(np.einsum("cyzx,y,x->", abs(velocity) ** 2, weights, multiplicity)))
-    velocity *= RMS_VELOCITY * math.sqrt(3 / energy)
+    re_tau = estimated_friction_reynolds(1 / float(flow.viscosity))
+    velocity *= min(RMS_VELOCITY * re_tau * float(flow.viscosity), STRONGEST) * math.sqrt(3 / energy)
 
     if grid.holds_mean:
-        profile = _reichardt(grid.points.clip(-1, 1), 1 / float(flow.viscosity))
+        profile = _mean_profile(grid.points.clip(-1, 1), re_tau)
         profile = basis.synthesis[0] @ (basis.projection[0] @ profile)
         velocity[0, :, 0, 0] = profile / (weights @ profile)
     return torch.as_tensor(velocity, dtype=grid.dtype.to_complex(), device=grid.device)
 
 
-def _reichardt(y: np.ndarray, re_bulk: float) -> np.ndarray:
-    """Reichardt's law of the wall, in a wall distance that is smooth across the centre."""
-    y_plus = estimated_friction_reynolds(re_bulk) * (1 - y**2) / 2
-    return np.log1p(0.41 * y_plus) / 0.41 + 7.8 * (1 - np.exp(-y_plus / 11) - y_plus / 11 * np.exp(-y_plus / 3))
+def _mean_profile(y: np.ndarray, re_tau: float) -> np.ndarray:
+    """Reichardt's law of the wall, in a wall distance that is smooth across the centre, plus a wake."""
+    y_plus = re_tau * (1 - y**2) / 2
+    inner = np.log1p(0.41 * y_plus) / 0.41 + 7.8 * (1 - np.exp(-y_plus / 11) - y_plus / 11 * np.exp(-y_plus / 3))
+    return inner + WAKE * (1 - y**2) ** 2
 
 
 def _eddies(grid: Grid, seed: int) -> np.ndarray:

@@ -139,6 +139,7 @@ def bench(
         Path | None,
         typer.Option(metavar="PATH", help=f"The plain Dedalus script; by default {DEFAULT_BASELINE}, if it is there."),
     ] = None,
+    rounds: Annotated[int, typer.Option(min=1, help="Measure this many times over, and keep the fastest.")] = 1,
     as_json: AsJson = False,
 ) -> None:
     """Time the solver, the closures, training and the commands."""
@@ -147,7 +148,7 @@ def bench(
     from eddywall.runs.bench.runner import run_benchmark
     from eddywall.runs.bench.table import benchmark_table
 
-    results = run_benchmark(only or list(GROUPS), baseline, say=lambda text: typer.echo(text, err=True))
+    results = run_benchmark(only or list(GROUPS), baseline, rounds, say=lambda text: typer.echo(text, err=True))
     if as_json:
         typer.echo(json.dumps(results, indent=2))
     else:

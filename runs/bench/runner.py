@@ -1,4 +1,4 @@
-"""Takes the planned measurements, each once and in a fresh process with one thread."""
+"""Takes the planned measurements, each in a fresh process with one thread."""
 
 import json
 import math
@@ -7,10 +7,11 @@ import platform
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache, partial
 from importlib.metadata import version
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -24,22 +25,28 @@ ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "
 type Record = dict[str, Any]
 
 
-def run_benchmark(groups: Sequence[str], baseline: Path | None, say: Callable[[str], None]) -> Record:
-    """A row for each measurement of `groups`: its `seconds`, or else why it `failed` or was `skipped`."""
+def run_benchmark(groups: Sequence[str], baseline: Path | None, rounds: int, say: Callable[[str], None]) -> Record:
+    """A row for each measurement of `groups`: its least `seconds`, or else why it `failed` or was `skipped`."""
     if unknown := [group for group in groups if group not in GROUPS]:
         raise ValueError(f"--only: {unknown[0]!r} is not one of {', '.join(GROUPS)}")
     if baseline is not None and not baseline.is_file():
         raise FileNotFoundError(f"--baseline: {baseline} is not a file")
-    measure = cache(partial(measure_probe, baseline=baseline or DEFAULT_BASELINE))
-    rows = []
-    for group in dict.fromkeys(groups):
-        say(f"Measuring the group {group}")
-        rows += [{"group": group, **_record(row, measure)} for row in GROUPS[group]()]
-    return {"format": FORMAT, "format_version": FORMAT_VERSION, "machine": _machine(), "rows": rows}
+    plan = {group: list(GROUPS[group]()) for group in groups}
+    answers: dict[Probe, list[Record]] = defaultdict(list)
+    for number, (group, rows) in product(range(1, rounds + 1), plan.items()):
+        say(f"Round {number} of {rounds}: measuring the group {group}")
+        for probe in (each for row in rows for each in (row.probe, row.unit) if each is not None):
+            if len(answers[probe]) < number:
+                answers[probe].append(measure_probe(probe, baseline or DEFAULT_BASELINE))
+    # Other work on a machine only ever adds time. A failure in any round is kept.
+    fastest = {probe: min(each, key=lambda answer: answer.get("seconds", 0)) for probe, each in answers.items()}
+    records = [{"group": group, **_record(row, fastest)} for group, rows in plan.items() for row in rows]
+    machine = _machine()
+    return {"format": FORMAT, "format_version": FORMAT_VERSION, "machine": machine, "rounds": rounds, "rows": records}
 
 
-def _record(row: Row, measure: Callable[[Probe], Record]) -> Record:
-    record = {"name": row.name, **row.probe._asdict(), **measure(row.probe)}
+def _record(row: Row, answers: dict[Probe, Record]) -> Record:
+    record = {"name": row.name, **row.probe._asdict(), **answers[row.probe]}
     if "seconds" not in record:
         return record
     modes = math.prod(row.probe.modes)
@@ -47,7 +54,7 @@ def _record(row: Row, measure: Callable[[Probe], Record]) -> Record:
         record["nanoseconds_per_mode"] = 1e9 * record["seconds"] / modes
     if "peak_bytes" in record:
         record["bytes_per_mode"] = record["peak_bytes"] / modes
-    if row.unit is not None and "seconds" in (unit := measure(row.unit)):
+    if row.unit is not None and "seconds" in (unit := answers[row.unit]):
         record |= {"relative_cost": record["seconds"] / unit["seconds"], "relative_to": row.unit_name}
     return record
 

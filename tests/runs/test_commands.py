@@ -80,6 +80,18 @@ def test_bench_compares_a_step_with_the_baseline(eddywall, tmp_path, monkeypatch
     assert record.keys() >= {"nanoseconds_per_mode", "bytes_per_mode", "fft_share"}
 
 
+def test_bench_keeps_the_fastest_round(eddywall, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = """import json, os
+done = len(os.listdir()) - 1
+open(str(done), "w").close()
+print(json.dumps({"seconds_per_step": [3, 1, 2][done]}))"""
+    (tmp_path / "baseline.py").write_text(script)
+    monkeypatch.setitem(plan.GROUPS, "step", lambda: [plan.Row("plain", plan.Probe("baseline"))] * 2)
+    results = eddywall("bench", "--only", "step", "--baseline", "baseline.py", "--rounds", "3", "--json")
+    assert [row["seconds"] for row in json.loads(results.stdout)["rows"]] == [1, 1]
+
+
 def test_bench_names_what_failed_and_what_it_skipped(eddywall, tmp_path, monkeypatch):
     baseline = tmp_path / "baseline.py"
     baseline.write_text("raise SystemExit('no [b]plans')")

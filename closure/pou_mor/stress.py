@@ -87,9 +87,7 @@ class PouMorStress(Closure):
         small_scales = ((velocity * velocity) @ tables.small_scales).sum(0)
         mixture = self._mix(flow, (small_scales + TINY).sqrt()[:, None])
 
-        filtered = strain * tables.filters[:6, None], velocity * tables.filters[6:, None]
-        local_hat, local_viscosity = _pointwise(_modes(filtered[0], shape), _modes(filtered[1], shape), mixture)
-        stress = _flat(local_hat)
+        stress, local_viscosity = _pointwise(strain, velocity, tables, mixture, shape)
         for shares, experts, source in zip(
             mixture.multipliers.chunk(4), tables.experts.chunk(4), (*_flat(1j * flow.velocity_hat), strain), strict=True
         ):
@@ -141,19 +139,36 @@ class PouMorStress(Closure):
         return gain.relu() / (2 * square[:, None] + 1e-12)
 
 
-def _pointwise(strain_hat: Tensor, velocity_hat: Tensor, mixture: Mixture) -> tuple[Tensor, Tensor]:
+def _pointwise(
+    strain: Tensor, velocity: Tensor, tables: Tables, mixture: Mixture, shape: torch.Size
+) -> tuple[Tensor, Tensor]:
     """h: a viscosity for each stress, from the sizes of the filtered strains, plus products of filtered velocities.
 
     Returns the stress's coefficients and each plane's largest viscosities [plane, 6].
     """
-    strain, velocity = (to_grid(modes).flatten(-2).flatten(1, -2) for modes in (strain_hat, velocity_hat))
-    hidden = torch.baddbmm(mixture.first_bias, mixture.first_layer, strain.abs().transpose(0, 1)).relu_()
-    factor = (-2 * mixture.second_layer) @ hidden
+    stress = _similarity(_filtered(velocity, tables.filters[6:], shape), mixture)
+    strain = _filtered(strain, tables.filters[:6], shape)
+    factor = _minus_twice_viscosity(strain, mixture)
+    stress = stress.addcmul_(strain, factor.transpose(0, 1))
+    return _flat(to_modes(stress.view(6, *shape[:-1], -1))), factor.amin(-1) / -2
+
+
+def _filtered(flat: Tensor, filters: Tensor, shape: torch.Size) -> Tensor:
+    """Values on the grid: [component, plane, point]."""
+    return to_grid(_modes(flat * filters[:, None], shape)).flatten(-2).flatten(1, -2)
+
+
+def _similarity(velocity: Tensor, mixture: Mixture) -> Tensor:
     # Unclipped, these products would steepen a local extreme without bound.
     u, v, w = (velocity * (1 / mixture.q)).clamp_(-2, 2)
-    stress = torch.stack([u * u, v * v, w * w, u * v, u * w, v * w])
-    stress = stress.mul_((mixture.similarity * mixture.q**2).T[..., None]).addcmul_(strain, factor.transpose(0, 1))
-    return to_modes(stress.view(*strain_hat.shape[:-1], -1)), factor.amin(-1) / -2
+    products = torch.stack([u * u, v * v, w * w, u * v, u * w, v * w])
+    return products.mul_((mixture.similarity * mixture.q**2).T[..., None])
+
+
+def _minus_twice_viscosity(strain: Tensor, mixture: Mixture) -> Tensor:
+    """[plane, 6, point]."""
+    hidden = torch.baddbmm(mixture.first_bias, mixture.first_layer, strain.abs().transpose(0, 1)).relu_()
+    return (-2 * mixture.second_layer) @ hidden
 
 
 def _damping_rate(flow: ResolvedFlow, mixture: Mixture, tables: Tables, local: Tensor) -> Tensor:

@@ -41,7 +41,7 @@ class SavedField:
 
     def columns(self, kx: slice, y: slice = slice(None)) -> Tensor:
         """What it holds of a block of kx, however many ranks wrote it: [3, y, kz, kx]."""
-        parts = []
+        parts: list[np.ndarray] = []
         for name, block in _velocity_files(self.folder):
             start, stop = (min(max(0, edge - block.start), len(block)) for edge in (kx.start, kx.stop))
             if start < stop or not parts:

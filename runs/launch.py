@@ -1,7 +1,5 @@
 """Starts a rank, and makes all ranks fail together. It loads no numerical library, so it can set their threads."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import platform

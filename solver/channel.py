@@ -58,7 +58,7 @@ class Channel(VelocityVorticity):
         return state.ndim == 4 and kernels.accept(state, *others)
 
     @cached_property
-    def _stepper(self) -> "Stepper":
+    def _stepper(self) -> Stepper:
         from eddywall.solver.kernels.stepper import Stepper
 
         return Stepper(self)

@@ -20,7 +20,7 @@ class Flow:
     frame_velocity: float = 0.65
 
     @classmethod
-    def at_friction_reynolds(cls, re_tau: float) -> "Flow":
+    def at_friction_reynolds(cls, re_tau: float) -> Flow:
         """The pressure-driven flow at `re_tau`, scaled so that its turbulent bulk velocity is close to 1."""
         friction_velocity = 1 / estimated_bulk_velocity(re_tau)
         return cls(viscosity=friction_velocity / re_tau, pressure_gradient=friction_velocity**2)

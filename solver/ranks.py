@@ -1,7 +1,5 @@
 """The MPI ranks that share a flow, with reductions on tensors."""
 
-from __future__ import annotations
-
 import ctypes
 from functools import cached_property
 from itertools import pairwise

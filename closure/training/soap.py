@@ -27,6 +27,11 @@ class Soap(torch.optim.Optimizer):
                 parameter.sub_(direction.view_as(parameter), alpha=group["lr"])
 
 
+def _eigenvectors(covariance: Tensor) -> Tensor:
+    """Stored by rows, as a checkpoint gives them back: the rounding of a product depends on the layout."""
+    return torch.linalg.eigh(covariance.cpu().double())[1].to(covariance).contiguous()
+
+
 def _direction(state: dict[str, Tensor], gradient: Tensor) -> Tensor:
     if not state:
         state.update(step=torch.tensor(0.0), mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient))
@@ -36,7 +41,7 @@ def _direction(state: dict[str, Tensor], gradient: Tensor) -> Tensor:
     state["left"].lerp_(gradient @ gradient.T, 1 - MEMORY)
     state["right"].lerp_(gradient.T @ gradient, 1 - MEMORY)
     if step <= STEPS_PER_BASIS or step % STEPS_PER_BASIS == 0:
-        left, right = (torch.linalg.eigh(state[side].cpu().double())[1].to(gradient) for side in ("left", "right"))
+        left, right = _eigenvectors(state["left"]), _eigenvectors(state["right"])
         turn_left, turn_right = left.T @ state["left_basis"], state["right_basis"].T @ right
         state.update(left_basis=left, right_basis=right, square=turn_left**2 @ state["square"] @ turn_right**2)
 

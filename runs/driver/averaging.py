@@ -89,7 +89,7 @@ class Accumulator:
         if len(self.durations) == MOST_BATCHES:
             merged = self.integrals[::2] + self.integrals[1::2]
             self.integrals.zero_()[: len(merged)] = merged
-            self.durations = [sum(pair) for pair in batched(self.durations, 2)]
+            self.durations = [sum(pair) for pair in batched(self.durations, 2, strict=True)]
             self.batch_duration = fmean(self.durations)
         self.durations.append(0.0)
 

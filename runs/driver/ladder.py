@@ -26,7 +26,7 @@ class Ladder:
     allowed: list[int] = field(default_factory=list)
 
     @classmethod
-    def for_first_step(cls, advective_limit: float) -> "Ladder":
+    def for_first_step(cls, advective_limit: float) -> Ladder:
         return cls(highest_rung(advective_limit * FIRST_STEP_SHARE))
 
     @property

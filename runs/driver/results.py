@@ -74,7 +74,7 @@ class Results:
         try:
             summary = json.loads((self.out / SUMMARY_FILE).read_text())
             is_current = summary["finished"] and summary["steps"] == self.run.clock.steps
-        except (OSError, ValueError, LookupError):
+        except OSError, ValueError, LookupError:
             is_current = False
         return self.grid.ranks.share(is_current and (self.out / STATISTICS_FILE).is_file())[0]
 

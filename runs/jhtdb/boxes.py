@@ -24,11 +24,11 @@ class Box(NamedTuple):
     def points(self) -> int:
         return math.prod(self.shape)
 
-    def within(self, outer: "Box") -> tuple[slice, ...]:
+    def within(self, outer: Box) -> tuple[slice, ...]:
         """Where this box lies in an array that holds `outer`."""
         return tuple(slice(a.start - b.start, a.stop - b.start) for a, b in zip(self, outer, strict=True))
 
-    def tiles(self, most: int, *, skip: int = 0, slabs: bool = False) -> Iterator["Box"]:
+    def tiles(self, most: int, *, skip: int = 0, slabs: bool = False) -> Iterator[Box]:
         """Tiles of at most `most` points: near cubes, or `slabs` that are contiguous in a file.
 
         The box is cut in two again and again, at places that do not depend on `most`. So a count of points says how
@@ -47,7 +47,7 @@ class Box(NamedTuple):
         """How many `tiles` there are, without going through them."""
         return _count_tiles(self.shape, most, skip)
 
-    def _halves(self, *, slabs: bool = False) -> tuple["Box", "Box"]:
+    def _halves(self, *, slabs: bool = False) -> tuple[Box, Box]:
         """Cut at a power of two."""
         axis = self.shape.index(next(size for size in self.shape if size > 1) if slabs else max(self.shape))
         name, span = self._fields[axis], self[axis]

@@ -96,9 +96,9 @@ class Service:
             return Failure(f"HTTP {status}{_description(body)}", status in PASSING_STATUSES, response)
         try:
             return self._decode(body, frame, box)
-        except (json.JSONDecodeError, UnicodeDecodeError):
+        except json.JSONDecodeError, UnicodeDecodeError:
             return Failure("the reply is a web page" if body.lstrip().startswith(b"<") else "the reply is not JSON")
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             return Failure(f"the reply does not hold this frame's velocity and coordinates{_description(body)}")
         except ValueError as error:
             return Failure(f"the reply is wrong: {error}")
@@ -126,6 +126,6 @@ def _description(body: bytes) -> str:
     """What the service says of an error, after a colon, if it says anything."""
     try:
         description = json.loads(body)["description"]
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         return ""
     return f": {' '.join(map(str, description)) if isinstance(description, list) else description}"

@@ -28,7 +28,7 @@ def read_record(path: Path) -> dict[str, Any]:
     """Empty if the file is missing or damaged."""
     try:
         return json.loads(path.read_text(encoding="utf-8"))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
 
 

@@ -54,7 +54,7 @@ class Tables(NamedTuple):
     holds_flow_rate: bool
 
 
-def tables(channel: "Channel") -> Tables:
+def tables(channel: Channel) -> Tables:
     grid, flow, basis = channel.grid, channel.flow, channel.basis
     ny, size = basis.synthesis.shape[1:]
     half, evens = (ny + 1) // 2, (size + 1) // 2

@@ -84,7 +84,7 @@ class Symbol:
     imag: ir.Value
 
     @classmethod
-    def of(cls, context: Any, builder: ir.IRBuilder, value: ir.Value, kind: types.Type, lanes: Lanes) -> "Symbol":
+    def of(cls, context: Any, builder: ir.IRBuilder, value: ir.Value, kind: types.Type, lanes: Lanes) -> Symbol:
         """A vector as it is, or a scalar rounded to the precision of `lanes` and copied to every lane."""
         if kind == lanes:
             return cls(builder, *cgutils.unpack_tuple(builder, value, 2))
@@ -95,17 +95,17 @@ class Symbol:
     def pack(self) -> ir.Value:
         return cgutils.pack_array(self.builder, [self.real, self.imag])
 
-    def __add__(self, other: "Symbol") -> "Symbol":
+    def __add__(self, other: Symbol) -> Symbol:
         add = self.builder.fadd
         return Symbol(self.builder, add(self.real, other.real, flags=FLAGS), add(self.imag, other.imag, flags=FLAGS))
 
-    def __neg__(self) -> "Symbol":
+    def __neg__(self) -> Symbol:
         return Symbol(self.builder, self.builder.fneg(self.real), self.builder.fneg(self.imag))
 
-    def __sub__(self, other: "Symbol") -> "Symbol":
+    def __sub__(self, other: Symbol) -> Symbol:
         return self + -other
 
-    def __mul__(self, other: "Symbol | complex") -> "Symbol":
+    def __mul__(self, other: Symbol | complex) -> Symbol:
         if not isinstance(other, Symbol):
             constant = [self.real.type([float(part)] * self.real.type.count) for part in (other.real, other.imag)]
             other = Symbol(self.builder, *constant)
@@ -114,7 +114,7 @@ class Symbol:
         by_imag = Symbol(self.builder, times(self.builder.fneg(self.imag), other.imag), times(self.real, other.imag))
         return by_real + by_imag
 
-    def __truediv__(self, other: "Symbol") -> "Symbol":
+    def __truediv__(self, other: Symbol) -> Symbol:
         """Division by a real number: the imaginary part of `other` is not read."""
         return Symbol(self.builder, *(self.builder.fdiv(part, other.real) for part in (self.real, self.imag)))
 

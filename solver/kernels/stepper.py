@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Stepper:
     """`Channel.step` and `Channel.velocity` for one flow on the CPU, without gradients. It serves one thread."""
 
-    def __init__(self, channel: "Channel") -> None:
+    def __init__(self, channel: Channel) -> None:
         grid = channel.grid
         nx, self.ny, nz = grid.modes
         self.precision, self.plane = grid.dtype, (nz, grid.column_kx.shape[-1])

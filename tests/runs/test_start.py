@@ -19,7 +19,8 @@ def source(run, tmp_path):
 
 
 def energy(simulation):
-    return plane_moments(simulation.grid, simulation.velocity()).spectrum_x.sum((0, 2)) @ simulation.grid.weights
+    profile = plane_moments(simulation.grid, simulation.velocity()).spectrum_x.sum((0, 2))
+    return float(profile @ simulation.grid.weights)
 
 
 def test_the_same_grid_gets_the_same_field(case_file, source):

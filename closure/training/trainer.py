@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -60,6 +61,7 @@ class Trainer:
         self.total_weight = sum(flow.weight for flow in flows) + sum(each.weight for each in trajectories)
         self.optimiser = Soap(closure.trainable(), weight_decay=method.weight_decay)
         self.iteration, self.blow_ups = 0, 0
+        self._free_dts: list[list[float]] = []  # [window][flow], of the last free run
 
     def spin_up(self, steps: int, between_windows: Callable[[], None] = lambda: None) -> None:
         """Let the flows settle under the present weights."""
@@ -97,15 +99,17 @@ class Trainer:
         Trajectories are judged on the validation part of their data.
         """
         windows = max(1, steps // self.method.window)
+        self._free_dts.clear()
         for index in range(windows):
             between_windows()
             for batch, sample in zip(self.batches, self._window(self.method.window), strict=True):
                 batch.remember(sample, 1 - 1 / max(1, index - windows // 4 + 1))
+            self._free_dts.append([dt for batch in self.batches for dt in batch.rollout.dt.tolist()])
         return self._judge(self._for_each(self.trajectory_batches, TrajectoryBatch.validate))
 
     def dt_plus(self) -> list[float]:
-        """The present time step of every flow and trajectory, in the wall units of its reference or data."""
-        steps = [dt for batch in self.batches for dt in batch.rollout.dt.tolist()]
+        """Each flow's mean time step in the last free run, then each trajectory's, in its wall units."""
+        steps = map(fmean, zip(*self._free_dts, strict=True))
         scaled = [
             dt * flow.reference.re_tau / flow.reference.bulk_velocity
             for dt, flow in zip(steps, self.flows, strict=True)

@@ -107,6 +107,26 @@ def test_training_lowers_the_loss_and_a_run_accepts_its_weights(train, run, summ
     assert summary(tmp_path / "run")["closure_sha256"] == provenance.sha256
 
 
+def test_weights_record_the_mean_time_step_of_their_free_run(train, tmp_path, monkeypatch):
+    free_run, dts = Trainer.free_run, []
+
+    def watched(trainer, steps, between_windows):
+        rollout, reference = trainer.batches[0].rollout, trainer.flows[0].reference
+
+        def note():
+            dts.append(rollout.dt[0].item() * reference.re_tau / reference.bulk_velocity)
+
+        record = free_run(trainer, steps, note)
+        note()
+        return record
+
+    monkeypatch.setattr(Trainer, "free_run", watched)
+    train(tmp_path / "weights", "training.iterations=1", "training.window=4", "training.check_steps=40")
+    mean = sum(dts[1:]) / 10
+    assert dts[-1] != pytest.approx(mean, rel=1e-3)
+    assert pytest.approx(mean) in load_weights(tmp_path / "weights")[1].trained_range["dt_plus"]
+
+
 @pytest.mark.parametrize("scheme", ["euler", "runge-kutta"])
 def test_training_through_the_penalized_solver(train, run, summary, inputs, tmp_path, scheme):
     out = tmp_path / "weights"

@@ -12,7 +12,14 @@ import typer
 from eddywall.runs import CASES
 from eddywall.runs.bench.plan import DEFAULT_BASELINE, GROUPS
 from eddywall.runs.data_commands import data
-from eddywall.runs.launch import abort_on_failure, keep_freed_memory, launcher_rank, require_one_rank, start_mpi
+from eddywall.runs.launch import (
+    abort_on_failure,
+    keep_freed_memory,
+    keep_to_one_thread,
+    launcher_rank,
+    require_one_rank,
+    start_mpi,
+)
 
 app = typer.Typer(
     help="Learned large-eddy simulation of wall turbulence.",
@@ -39,6 +46,7 @@ def run(
     resume: Resume = False,
 ) -> None:
     """Run a case, alone or under mpirun."""
+    keep_to_one_thread()
     comm = start_mpi()
     with abort_on_failure(comm):
         from eddywall.runs.driver.job import run_case

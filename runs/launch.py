@@ -36,8 +36,16 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(most_mappings, 0)
 
 
+def keep_to_one_thread() -> None:
+    """Unless OMP_NUM_THREADS says otherwise. Threads spin while they wait, which on shared cores costs tenfold."""
+    if "OMP_NUM_THREADS" not in os.environ:
+        os.environ["OMP_NUM_THREADS"] = "1"
+        if "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(1)
+
+
 def start_mpi() -> Intracomm | None:
-    """All ranks, where there are several. Each then keeps to one thread unless OMP_NUM_THREADS says otherwise."""
+    """All ranks, where there are several. Each then keeps to one thread."""
     launched = max(_announced("PMI_SIZE", "OMPI_COMM_WORLD_SIZE"), launcher_rank() + 1)
     try:
         from mpi4py import MPI
@@ -49,10 +57,7 @@ def start_mpi() -> Intracomm | None:
         if launched == 1:
             return None
         raise RunError("the ranks cannot see each other: use the mpirun of the MPI library that mpi4py was built with")
-    if "OMP_NUM_THREADS" not in os.environ:
-        os.environ["OMP_NUM_THREADS"] = "1"
-        if "torch" in sys.modules:
-            sys.modules["torch"].set_num_threads(1)
+    keep_to_one_thread()
     return MPI.COMM_WORLD
 
 

@@ -23,6 +23,14 @@ sound_step, Simulation.step = Simulation.step, step
 main()
 """
 
+COUNT_THREADS = """
+import atexit, sys
+from eddywall.runs.cli import main
+
+atexit.register(lambda: print("threads:", sys.modules["torch"].get_num_threads()))
+main()
+"""
+
 
 def assert_fails_once(result, cause):
     assert result.returncode != 0
@@ -32,6 +40,12 @@ def assert_fails_once(result, cause):
 
 def test_too_many_ranks_are_refused_once(run, tmp_path):
     assert_fails_once(run(tmp_path, "grid.modes=[4,8,4]", ranks=3, check=False), "at most min(nx / 2, ny) = 2 ranks")
+
+
+def test_a_lone_run_keeps_to_one_thread(case_file, tmp_path):
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    command = [sys.executable, "-c", COUNT_THREADS, "run", case_file, "--out", tmp_path / "run"]
+    assert subprocess.check_output(command, env=environment, text=True).endswith("threads: 1\n")
 
 
 def test_bad_flag_is_refused_once(mpirun):

@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import sys
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -88,5 +89,6 @@ def abort_on_failure(comm: Intracomm | None) -> Iterator[None]:
     except BaseException as error:
         if comm is not None and not isinstance(error, RunError):
             print(f"Rank {comm.rank} failed:\n{traceback.format_exc()}", file=sys.__stderr__, flush=True)
+            time.sleep(1)  # the launcher drops what it has not yet passed on when the abort reaches it
             comm.Abort(1)
         raise

@@ -1,16 +1,15 @@
-"""The weights file: safetensors, with the architecture and the weights' provenance in its header."""
+"""A stress closure's weights file, with its architecture and its provenance."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from eddywall.closure.pou_mor.stress import Architecture, PouMorStress
-from eddywall.closure.tensor_file import read_tensors, tensors_sha256, write_tensors
-from eddywall.postprocess.files import replacing, sha256
+from eddywall.closure.tensor_file import tensors_sha256
+from eddywall.closure.weights_file import read_weights, write_weights
+from eddywall.postprocess.files import sha256
 from eddywall.solver.closure import Closure
 
-FORMAT, FORMAT_VERSION = "eddywall-closure", 1
 QUANTITIES = {
     "re_tau": "Re_tau",
     "dx_plus": "dx+",
@@ -61,40 +60,20 @@ def architecture_of(closure: Closure) -> dict[str, Any]:
 
 
 def save_weights(path: Path, closure: Closure, provenance: Provenance) -> None:
-    """Write the file whole or not at all."""
-    header = {
-        "format": FORMAT,
-        "format_version": str(FORMAT_VERSION),
-        "role": "stress",
-        "architecture": json.dumps(architecture_of(closure)),
-        "recipe": json.dumps(provenance.recipe),
-        "references": json.dumps(provenance.references),
-        "trained_range": json.dumps(provenance.trained_range),
-        "tensors_sha256": tensors_sha256(closure.state_dict()),
-    }
-    with replacing(path) as partial:
-        write_tensors(partial, closure.state_dict(), header)
+    header = {"architecture": architecture_of(closure), **asdict(provenance)}
+    del header["sha256"]
+    write_weights(path, "stress", closure.state_dict(), header)
 
 
 def load_weights(path: Path, into: Closure | None = None) -> tuple[Closure, Provenance]:
     """Read a weights file, `into` a closure of the caller's own or a new POU-MOR one. Nothing in it is run as code."""
-    tensors, header = read_tensors(path)
-    if header.get("format") != FORMAT:
-        raise ValueError(f"{path} is not an eddywall closure")
-    if header.get("format_version") != str(FORMAT_VERSION):
-        raise ValueError(
-            f"{path} has format version {header.get('format_version')}; this eddywall reads {FORMAT_VERSION}"
-        )
-    if not all(tensor.isfinite().all() for tensor in tensors.values()):
-        raise ValueError(f"{path} holds weights that are not finite")
-    if header.get("tensors_sha256") != tensors_sha256(tensors):
-        raise ValueError(f"{path} is damaged: its weights do not match their checksum")
+    tensors, header = read_weights(path, "stress")
     try:
         keys = ("architecture", "recipe", "references", "trained_range")
-        architecture, recipe, references, ranges = (json.loads(header[key]) for key in keys)
+        architecture, recipe, references, ranges = (header[key] for key in keys)
         closure = _closure_for(path, architecture, into)
         closure.load_state_dict(tensors)
-    except (KeyError, TypeError, RuntimeError, json.JSONDecodeError) as error:
+    except (KeyError, TypeError, RuntimeError) as error:
         if into is not None:
             raise ValueError(f"the weights in {path} do not fit this {type(into).__name__}") from error
         raise ValueError(f"{path} is damaged: its header and its weights do not make a closure") from error

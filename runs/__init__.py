@@ -3,3 +3,4 @@
 from pathlib import Path
 
 CASES = Path(__file__).parent / "cases"
+RECIPES = Path(__file__).parent / "recipes"

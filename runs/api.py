@@ -9,7 +9,7 @@ from eddywall.runs.driver import assembly
 from eddywall.runs.driver.job import run_case
 from eddywall.runs.driver.start import find_start, first_velocity
 from eddywall.runs.launch import abort_on_failure, start_mpi
-from eddywall.runs.train import train
+from eddywall.runs.training.command import train
 from eddywall.solver.closure import Closure
 from eddywall.solver.ranks import Ranks
 from eddywall.solver.simulation import Simulation

@@ -96,8 +96,8 @@ def train(
     overrides: Overrides = None,
     resume: Resume = False,
 ) -> None:
-    """Train a closure through the differentiable solver."""
-    from eddywall.runs.train import train
+    """Train a closure, a state corrector, or an operator between arrays."""
+    from eddywall.runs.training.command import train
 
     train(recipe, out, overrides or [], resume=resume)
 

@@ -12,12 +12,12 @@ from eddywall.closure.training.interpolation import interpolated_reference
 from eddywall.closure.training.scaled_spectra import with_scaled_spectra
 from eddywall.postprocess.references import Reference
 from eddywall.postprocess.references.catalogue import KNOWN_FLOWS
+from eddywall.runs import RECIPES
 from eddywall.runs.schema import Box, Modes, SchemeSettings
 from eddywall.runs.settings import Natural, NonNegative, Positive, Section, Table, load_settings
 from eddywall.runs.walls import WallSettings
 from eddywall.solver.stability import DEFAULT_CFL
 
-RECIPES = Path(__file__).parent / "recipes"
 PATH_KEYS = {"reference", "interpolate_between", "spectra_from", "start_from", "data"}
 TRAINING_CFL = 0.82 * DEFAULT_CFL  # what a run's ladder of time steps gives on average
 Count = Annotated[int, Field(ge=1, strict=True)]
@@ -85,6 +85,7 @@ class TrajectoryEntry(Section):
 
 
 class Recipe(Section):
+    role: Literal["stress"] = "stress"
     model: ModelSettings = ModelSettings()
     solver: SchemeSettings = SchemeSettings()
     walls: WallSettings = WallSettings()

@@ -1,4 +1,4 @@
-"""`eddywall train`: a recipe in, a weights file out, with a log and a checkpoint beside it."""
+"""Trains a stress closure: a recipe in, a weights file out, with a log and a checkpoint beside it."""
 
 import json
 import math
@@ -25,7 +25,7 @@ from eddywall.runs.driver.folder import locked_file
 from eddywall.runs.driver.stopping import StopRequest
 from eddywall.runs.launch import require_one_rank
 from eddywall.runs.recipe import Recipe, load_recipe
-from eddywall.runs.training_provenance import changed_keys, identity, provenance
+from eddywall.runs.training.provenance import changed_keys, identity, provenance
 from eddywall.solver.closure import Closure
 
 CHECKPOINT_SECONDS = 60.0

@@ -1,0 +1,1 @@
+"""`eddywall train`, for each role that a network can play."""

@@ -1,0 +1,69 @@
+"""The Fourier multiplier g(k), as a table [real and imaginary part, modes, experts, inputs, outputs].
+
+A diagonal multiplier has one row in place of `inputs`.
+"""
+
+import math
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+
+from eddywall.closure.operators.architecture import Architecture
+from eddywall.closure.operators.pointwise import perceptron
+from eddywall.closure.operators.transforms import wavenumbers
+
+
+class TensorMultiplier(nn.Module):
+    """Free weights for each wavenumber."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.stored, rows = wavenumbers(architecture.modes), _rows(architecture)
+        # The first axis is long, since FSDP divides that one.
+        size = 2 * math.prod(map(len, self.stored)), architecture.experts, rows, architecture.width
+        self.weight = nn.Parameter(torch.randn(size) / math.sqrt(2 * rows))
+
+    def forward(self, modes: tuple[int, ...]) -> Tensor:
+        table = self.weight.unflatten(0, (2, *map(len, self.stored)))
+        for axis, (kept, stored) in enumerate(zip(wavenumbers(modes), self.stored, strict=True), start=1):
+            if kept != stored:
+                table = table.narrow(axis, kept.start - stored.start, len(kept))
+        return table.flatten(1, len(modes))
+
+    @torch.no_grad()
+    def zero(self) -> None:
+        self.weight.zero_()
+
+
+class NetworkMultiplier(nn.Module):
+    """g(k) = (f(k) + conj f(-k)) / 2 for a perceptron f, so that g(-k) = conj g(k)."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.modes, self.size = architecture.modes, (_rows(architecture), architecture.width)
+        hidden = [architecture.multiplier_width] * architecture.multiplier_depth
+        self.network = perceptron(len(self.modes) + 1, hidden, 2 * math.prod(self.size), architecture.experts)
+
+    def forward(self, modes: tuple[int, ...]) -> Tensor:
+        like = self.network[-1].bias
+        both = self.network(_features(modes, self.modes, like.dtype, like.device))
+        at_k, at_minus_k = both.unflatten(2, (2, *self.size)).permute(1, 2, 5, 0, 3, 4)
+        return torch.stack([at_k[0] + at_minus_k[0], at_k[1] - at_minus_k[1]]) / (2 * math.sqrt(self.size[0]))
+
+    def zero(self) -> None:
+        self.network[-1].zero()
+
+
+def _rows(architecture: Architecture) -> int:
+    return 1 if architecture.diagonal else architecture.width
+
+
+@cache
+@torch.inference_mode(False)
+def _features(modes: tuple[int, ...], most: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """[1, k and -k, features, modes]. log |k| lets the network tell the lowest wavenumbers apart."""
+    axes = [torch.tensor(kept, dtype=torch.float64) for kept in wavenumbers(modes)]
+    k = torch.stack(torch.meshgrid(axes, indexing="ij")).flatten(1)
+    scaled, size = 2 * k / torch.tensor(most)[:, None], k.norm(dim=0, keepdim=True).log1p() - 1
+    return torch.stack([torch.cat([scaled, size]), torch.cat([-scaled, size])])[None].to(device, dtype)

@@ -104,22 +104,35 @@ def train(
 
 @app.command()
 def study(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A TOML file, or a shipped study: closures, stability.")],
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME",
+            help="A TOML file, or a shipped study: closures, stability, poisson, bregman, ablation, baselines. "
+            "The last four come in their paper's size too, as in poisson-paper.",
+        ),
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the runs and the results.")],
     overrides: Overrides = None,
     only: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Keep this model or case. May be repeated.")
+        list[str] | None, typer.Option(metavar="NAME", help="Keep this model, case or data set. May be repeated.")
     ] = None,
     skip: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Leave out this model or case. May be repeated.")
+        list[str] | None, typer.Option(metavar="NAME", help="Leave out this model, case or data set. May be repeated.")
     ] = None,
     jobs: Annotated[int | None, typer.Option(metavar="N", min=1, help="Runs at a time; by default the cores.")] = None,
 ) -> None:
-    """Run models on cases and compare them. Repeat it to resume."""
+    """Run or train models, and compare them. Repeat it to resume."""
+    keep_to_one_thread()
     from eddywall.runs.study.command import run_study
+    from eddywall.runs.study.learning.catalogue import load_learning_study
+    from eddywall.runs.study.learning.command import run_learning_study, select_entries
     from eddywall.runs.study.plan import plan_trials
     from eddywall.runs.study.schema import load_study
 
+    if learning := load_learning_study(name, overrides or []):
+        run_learning_study(learning, select_entries(learning, only or [], skip or []), out, jobs, say=typer.echo)
+        return
     trials = plan_trials(load_study(name, overrides or []), only or [], skip or [])
     if any(outcome.status == "failed" for outcome in run_study(trials, out, jobs, say=typer.echo)):
         raise typer.Exit(1)

@@ -91,21 +91,19 @@ def plan_trials(study: Study, only: Sequence[str] = (), skip: Sequence[str] = ()
     ]
 
 
-def _selected_pairs(study: Study, only: Sequence[str], skip: Sequence[str]) -> list[tuple[str, str]]:
-    known = [*study.models, *study.cases]
+def chosen_names(groups: Sequence[list[str]], only: Sequence[str], skip: Sequence[str]) -> list[list[str]]:
+    """What `only` and `skip` leave of each group of names. A group that `only` does not mention stays whole."""
+    known = dict.fromkeys(name for names in groups for name in names)
     for option, names in (("--only", only), ("--skip", skip)):
         if unknown := [name for name in names if name not in known]:
             raise ValueError(f"{option}: {unknown[0]!r} is not one of {', '.join(known)}")
+    kept = ([name for name in names if name in only] or names for names in groups)
+    return [[name for name in names if name not in skip] for names in kept]
 
-    def selected(names: list[str]) -> list[str]:
-        return [name for name in [name for name in names if name in only] or names if name not in skip]
 
-    pairs = [
-        (name, label)
-        for name in selected(list(study.cases))
-        for label in selected(list(study.models))
-        if label in (study.cases[name].models or study.models)
-    ]
+def _selected_pairs(study: Study, only: Sequence[str], skip: Sequence[str]) -> list[tuple[str, str]]:
+    models, cases = chosen_names([list(study.models), list(study.cases)], only, skip)
+    pairs = [(name, label) for name in cases for label in models if label in (study.cases[name].models or study.models)]
     if not pairs:
         raise ValueError("--only and --skip leave nothing to run: none of the chosen cases takes a chosen model")
     return pairs

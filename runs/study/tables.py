@@ -21,7 +21,7 @@ LEGEND = (
 def write_tables(outcomes: list[Outcome], out: Path) -> None:
     rows = [result_row(outcome) for outcome in outcomes]
     replace_text(out / "results.json", json.dumps(rows, indent=2) + "\n")
-    replace_text(out / "results.csv", _csv(rows))
+    replace_text(out / "results.csv", csv_text([row | {"notes": " ".join(row["notes"])} for row in rows]))
     replace_text(out / "results.md", _markdown(outcomes))
 
 
@@ -30,19 +30,19 @@ def tally(outcomes: list[Outcome]) -> str:
     return ", ".join(f"{count} {status}" for status, count in counts.most_common())
 
 
-def _csv(rows: list[Row]) -> str:
+def csv_text(rows: list[Row]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, fieldnames=list(rows[0]))
+    writer = csv.DictWriter(text, fieldnames=_columns(rows))
     writer.writeheader()
-    for row in rows:
-        writer.writerow(row | {"notes": " ".join(row["notes"])})
+    writer.writerows(rows)
     return text.getvalue()
 
 
 def _markdown(outcomes: list[Outcome]) -> str:
-    blocks = ["# Results", f"Runs: {tally(outcomes)}.", _escape(LEGEND)]
+    blocks = ["# Results", f"Runs: {tally(outcomes)}.", escape(LEGEND)]
     for name, group in by_case(outcomes).items():
-        blocks += [f"## {_escape(name)}", _escape(_describe_case(group[0].trial)), _table(group), _notes(group)]
+        table = markdown_table([_cells(outcome) for outcome in group])
+        blocks += [f"## {escape(name)}", escape(_describe_case(group[0].trial)), table, _notes(group)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -56,13 +56,15 @@ def _describe_case(trial: Trial) -> str:
     )
 
 
-def _table(outcomes: list[Outcome]) -> str:
+def _columns(rows: list[Row]) -> list[str]:
+    return list(dict.fromkeys(label for row in sorted(rows, key=len, reverse=True) for label in row))
+
+
+def markdown_table(rows: list[dict[str, str]]) -> str:
     """Columns with nothing to show are dropped."""
-    rows = [_cells(outcome) for outcome in outcomes]
-    labels = dict.fromkeys(label for row in sorted(rows, key=len, reverse=True) for label in row)
-    shown = [label for label in labels if any(row.get(label, MISSING) != MISSING for row in rows)]
+    shown = [label for label in _columns(rows) if any(row.get(label, MISSING) != MISSING for row in rows)]
     lines = [shown, ["---"] * len(shown), *([row.get(label, MISSING) for label in shown] for row in rows)]
-    return "\n".join(f"| {' | '.join(map(_escape, line))} |" for line in lines)
+    return "\n".join(f"| {' | '.join(map(escape, line))} |" for line in lines)
 
 
 def _cells(outcome: Outcome) -> dict[str, str]:
@@ -92,11 +94,11 @@ def _notes(outcomes: list[Outcome]) -> str:
         for note in outcome.notes:
             concerned.setdefault(note, []).append(f"{outcome.trial.model.label} (seed {outcome.trial.case.seed})")
     return "\n".join(
-        f"- {_escape(note if len(runs) == len(outcomes) else ', '.join(runs) + ': ' + note)}"
+        f"- {escape(note if len(runs) == len(outcomes) else ', '.join(runs) + ': ' + note)}"
         for note, runs in concerned.items()
     )
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     """Text that Markdown shows as it is, on one line. An underscore within a word is not markup."""
     return re.sub(r"[\\`*\[\]<>|$&#~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,1 @@
+"""Studies that train models on data of their own making, and compare them."""

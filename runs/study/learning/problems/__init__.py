@@ -1,0 +1,1 @@
+"""The equations whose solution operators the studies learn."""

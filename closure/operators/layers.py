@@ -22,7 +22,7 @@ class AffineLayer(Layer):
 
     def affine(self, field: Tensor) -> Tensor:
         """W v + K v + b."""
-        return self.pointwise(field, plus=self.spectral(field))
+        return self.pointwise(field, onto=self.spectral(field))
 
 
 class FourierLayer(AffineLayer):

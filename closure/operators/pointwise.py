@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -23,23 +24,49 @@ class Pointwise(nn.Module):
         self.weight = nn.Parameter(gain * torch.empty(experts, outputs, inputs).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.empty(experts, outputs).uniform_(-bound, bound))
 
-    def forward(self, field: Tensor, plus: Tensor | None = None) -> Tensor:
-        """A field with one entry on its first axis is given to every expert. `plus` is added."""
-        experts, outputs, inputs = self.weight.shape
-        batch, shape = field.shape[1], field.shape[3:]
-        weight = self.weight[:, None].expand(-1, batch, -1, -1).flatten(0, 1)
-        start = self.bias[:, None, :, None].expand(-1, batch, -1, -1).flatten(0, 1)
-        columns = field.expand(experts, *field.shape[1:]).reshape(experts * batch, inputs, -1)
-        if plus is None:
-            result = torch.baddbmm(start, weight, columns)
-        else:
-            result = (plus.reshape(experts * batch, outputs, -1) + start).baddbmm_(weight, columns)
-        return result.view(experts, batch, outputs, *shape)
+    def forward(self, field: Tensor, onto: Tensor | None = None) -> Tensor:
+        """A field with one entry on its first axis is given to every expert. The result is added `onto` in place."""
+        return _Affine.apply(onto, field.expand(len(self.weight), *field.shape[1:]), self.weight, self.bias)
 
     @torch.no_grad()
     def zero(self) -> None:
         self.weight.zero_()
         self.bias.zero_()
+
+
+class _Affine(torch.autograd.Function):
+    """Large fields cost what their passes through memory cost. Results are no views, so sums of them work in place."""
+
+    @staticmethod
+    def forward(context: Any, onto: Tensor | None, field: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        experts, batch, _, *shape = field.shape
+        field, weights = field.contiguous(), weight[:, None].expand(-1, batch, -1, -1).flatten(0, 1)
+        context.save_for_backward(field, weights)
+        bias = bias.view(experts, 1, -1, *[1] * len(shape))
+        if onto is None:
+            result = field.new_empty(experts, batch, bias.shape[2], *shape).copy_(bias)
+        else:
+            context.mark_dirty(onto)
+            result = onto.add_(bias)
+        result.view(*weights.shape[:2], -1).baddbmm_(weights, _matrices(field))
+        return result
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor, Tensor]:
+        (field, weights), rows = context.saved_tensors, _matrices(gradient.contiguous())
+        is_added, is_needed = context.needs_input_grad[:2]
+        of_field = torch.empty_like(field) if is_needed else None
+        if of_field is not None:
+            torch.bmm(weights.mT, rows, out=_matrices(of_field))
+        of_weight, of_bias = (
+            each.unflatten(0, field.shape[:2]).sum(1) for each in (rows @ _matrices(field).mT, rows.sum(-1))
+        )
+        return gradient if is_added else None, of_field, of_weight, of_bias
+
+
+def _matrices(field: Tensor) -> Tensor:
+    return field.view(field.shape[0] * field.shape[1], field.shape[2], -1)
 
 
 def perceptron(inputs: int, hidden: Sequence[int], outputs: int, experts: int = 1) -> nn.Sequential:

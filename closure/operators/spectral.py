@@ -49,24 +49,28 @@ def held_multipliers(network: nn.Module) -> Iterator[None]:
 
 
 class _ComplexProduct(torch.autograd.Function):
-    """Of matrices [real and imaginary part, count, rows, columns], without a copy of either."""
+    """Of spectra and weights, both [real and imaginary part, count, rows, columns].
+
+    The weights are the larger, so they are read once and never copied.
+    """
 
     @staticmethod
-    def forward(context: Any, left: Tensor, right: Tensor) -> Tensor:
-        context.save_for_backward(left, right)
-        return _product(left, right, 1, 1)
+    def forward(context: Any, spectra: Tensor, weights: Tensor) -> Tensor:
+        real, imaginary = spectra
+        plain, times_i = torch.cat([real, imaginary], 1), torch.cat([-imaginary, real], 1)
+        context.save_for_backward(plain, weights)
+        return _parts_first(torch.bmm(plain, weights[0]).baddbmm_(times_i, weights[1]))
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        left, right = context.saved_tensors
-        return _product(gradient, right.mT, 1, -1), _product(left.mT, gradient, -1, 1)
+        (spectra, weights), (real, imaginary) = context.saved_tensors, gradient
+        plain, over_i = torch.cat([real, imaginary], 1), torch.cat([imaginary, -real], 1)
+        of_weights = weights.new_empty(weights.shape)
+        torch.bmm(spectra.mT, plain, out=of_weights[0])
+        torch.bmm(spectra.mT, over_i, out=of_weights[1])
+        return _parts_first(torch.bmm(plain, weights[0].mT).baddbmm_(over_i, weights[1].mT)), of_weights
 
 
-def _product(left: Tensor, right: Tensor, left_sign: int, right_sign: int) -> Tensor:
-    """A sign of -1 conjugates that factor."""
-    (a, b), (c, d) = left, right
-    result = left.new_empty(*left.shape[:-1], right.shape[-1])
-    torch.bmm(a, c, out=result[0]).baddbmm_(b, d, alpha=-left_sign * right_sign)
-    torch.bmm(a, d, out=result[1]).baddbmm_(b, c, beta=right_sign, alpha=left_sign)
-    return result
+def _parts_first(stacked: Tensor) -> Tensor:
+    return stacked.unflatten(1, (2, -1)).transpose(0, 1).contiguous()

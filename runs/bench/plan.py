@@ -4,12 +4,26 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-type Modes = tuple[int, int, int]
+type Modes = tuple[int, ...]
 
 DEFAULT_BASELINE = Path("../shared/baseline/plain_dedalus.py")
 LES, AWKWARD, CUBE = (32, 48, 32), (44, 57, 70), (64, 64, 64)
 LARGE_AWKWARD, LARGE, HUGE, JHTDB = (118, 75, 86), (192, 128, 192), (256, 256, 256), (128, 48, 96)
 CLOSURES = ("smagorinsky", "dynamic-smagorinsky", "vreman", "wale", "amd", "pou-mor")
+
+
+class FnoSize(NamedTuple):
+    modes: Modes
+    width: int
+    batch: int
+
+
+FNO_SIZES = {  # by grid
+    (16, 16): FnoSize((12, 12), 24, 32),
+    (64, 64): FnoSize((32, 32), 64, 8),
+    (16, 16, 16): FnoSize((8, 8, 8), 16, 4),
+    (48, 48, 48): FnoSize((16, 16, 16), 32, 2),
+}
 
 
 class Probe(NamedTuple):
@@ -94,6 +108,13 @@ def _training() -> Iterator[Row]:
         yield Row(f"iteration of {steps} steps", eager._replace(kind="rollout", length=steps), eager, "eager step")
 
 
+def _operators(device: str = "cpu") -> Iterator[Row]:
+    for grid in FNO_SIZES:
+        peer = Probe("peer_fno", grid, device=device)
+        yield Row("neuraloperator's FNO", peer)
+        yield Row("FNO training step", peer._replace(kind="fno"), peer, "neuraloperator")
+
+
 def _commands() -> Iterator[Row]:
     yield Row("eddywall --help", Probe("help"))
     yield Row("start-up: a run of one step", Probe("start_up", closure="pou-mor"))
@@ -116,6 +137,8 @@ GROUPS: dict[str, Callable[[], Iterator[Row]]] = {
     "run": _run,
     "ranks": _ranks,
     "training": _training,
+    "operators": _operators,
     "commands": _commands,
     "cuda": _cuda,
+    "operators-cuda": lambda: _operators("cuda"),
 }

@@ -81,6 +81,8 @@ def measure_probe(probe: Probe, baseline: Path) -> Record:
 def _obstacle(probe: Probe, baseline: Path) -> str | None:
     if probe.backend == "dedalus" and find_spec("dedalus") is None:
         return "Dedalus is not installed"
+    if probe.kind == "peer_fno" and find_spec("neuralop") is None:
+        return "neuraloperator is not installed"
     if probe.kind == "baseline" and not baseline.is_file():
         return "no --baseline script"
     if probe.device == "cuda" and not torch.cuda.is_available():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from eddywall.runs.bench import command_probes, solver_probes, training_probes
+from eddywall.runs.bench import command_probes, operator_probes, solver_probes, training_probes
 from eddywall.runs.bench.plan import Probe
 from eddywall.runs.launch import keep_freed_memory
 
@@ -22,6 +22,8 @@ PROBES: dict[str, Callable[[Probe, Path], dict[str, float]]] = {
     "eager_step": training_probes.eager_step,
     "backward": training_probes.backward,
     "rollout": training_probes.rollout,
+    "fno": operator_probes.fno,
+    "peer_fno": operator_probes.peer_fno,
     "help": command_probes.help_text,
     "start_up": command_probes.start_up,
     "report": command_probes.report,

@@ -79,6 +79,18 @@ def test_fourier_layers_follow_their_formula(kind):
     torch.testing.assert_close(layer(v), torch.nn.functional.gelu(affine(layer, v)) + (kind == "residual") * v)
 
 
+@pytest.mark.parametrize("modes", [(3,), (300,)], ids=["by matrices", "by FFT"])
+def test_a_layer_s_gradients_equal_finite_differences(modes, device):
+    layer = LAYERS["fno"](Architecture(modes=modes, width=2, experts=2)).to(device, torch.float64)
+    names = [name for name, _ in layer.named_parameters()]
+
+    def output(v, *weights):
+        return torch.func.functional_call(layer, dict(zip(names, weights, strict=True)), (v,))
+
+    v = torch.randn(2, 3, 2, modes[0] + 1, dtype=torch.float64, device=device, requires_grad=True)
+    assert torch.autograd.gradcheck(output, (v, *layer.parameters()), fast_mode=True, nondet_tol=1e-12)
+
+
 def test_a_mor_layer_is_normalised_as_one_group():
     layer, v = random_layer("mor", norm=True), field()
     gain, bias = 1 + layer.norm.extra_gain.flatten(), layer.norm.bias.flatten()

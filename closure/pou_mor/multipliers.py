@@ -24,6 +24,25 @@ class Tables(NamedTuple):
     average: Tensor  # [modes]: sums a product of coefficients to a plane mean
     small_scales: Tensor  # [modes]: the same, weighted by (k / cut-off)^2
     is_mean: Tensor  # [modes]
+    bregman: tuple[Tensor, ...] = ()  # one for each Bregman layer, in its own layout
+
+
+class Features(NamedTuple):
+    """Wavenumbers as shares of the cut-off, flat over (kz, kx)."""
+
+    kx: Tensor
+    kz: Tensor
+    size: Tensor
+    inputs: Tensor  # [modes, 3]: what a network sees
+
+
+def wavenumber_features(grid: Grid) -> Features:
+    nx, _, nz = grid.modes
+    kz = torch.fft.fftfreq(nz, (nz - 1) / (2 * nz), dtype=grid.dtype, device=grid.device)[:, None]
+    kx = torch.arange(nx // 2, dtype=grid.dtype, device=grid.device) * (2 / (nx - 1))
+    kx, kz = (k.flatten() for k in torch.broadcast_tensors(kx, kz))
+    size = torch.hypot(kx, kz)
+    return Features(kx, kz, size, torch.stack([4 * kx - 2, 4 * kz.abs() - 2, 1.2 * torch.log(size + 0.05) + 1], dim=-1))
 
 
 class Multipliers(torch.nn.Module):
@@ -35,14 +54,9 @@ class Multipliers(torch.nn.Module):
         self.filters = perceptron(3, width, 9)
 
     def forward(self, grid: Grid) -> Tables:
-        nx, _, nz = grid.modes
-        kz = torch.fft.fftfreq(nz, (nz - 1) / (2 * nz), dtype=grid.dtype, device=grid.device)[:, None]
-        kx = torch.arange(nx // 2, dtype=grid.dtype, device=grid.device) * (2 / (nx - 1))
-        average = multiplicity(kx).expand(nz, -1).flatten()
-        kx, kz = (k.flatten() for k in torch.broadcast_tensors(kx, kz))
-        size = torch.hypot(kx, kz)
+        kx, kz, size, inputs = wavenumber_features(grid)
+        average = multiplicity(grid.kx).expand(grid.modes[2], -1).flatten()
         is_fluctuation = size > 0
-        inputs = torch.stack([4 * kx - 2, 4 * kz.abs() - 2, 1.2 * torch.log(size + 0.05) + 1], dim=-1)
 
         raw = self.experts(inputs).T.reshape(INPUTS * 6, -1, len(size))
         derivatives = torch.stack([kx if axis == "x" else kz for axis in "".join(DERIVATIVES)])
@@ -52,5 +66,7 @@ class Multipliers(torch.nn.Module):
         filters = torch.sigmoid(self.filters(inputs).T + 4 * size - 2) * torch.tanh(4 * size)
 
         tables = (torch.cat([couplings, viscosities]), filters, average, average * size**2, 1.0 * ~is_fluctuation)
-        experts, filters, *rest = (torch.stack([table, table], dim=-1).flatten(-2).to(grid.dtype) for table in tables)
-        return Tables(experts, filters, largest, *rest)
+        experts, filters, average, small_scales, is_mean = (
+            torch.stack([table, table], dim=-1).flatten(-2).to(grid.dtype) for table in tables
+        )
+        return Tables(experts, filters, largest, average, small_scales, is_mean)

@@ -19,6 +19,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from eddywall.closure.pou_mor.bregman import BregmanLayer
 from eddywall.closure.pou_mor.gates import Gates
 from eddywall.closure.pou_mor.multipliers import Multipliers, Tables
 from eddywall.closure.pou_mor.position import FEATURES, locate, perceptron
@@ -41,6 +42,7 @@ class Architecture:
     position_width: int = 32
     multiplier_width: int = 16
     pointwise_width: int = 6
+    bregman_layers: int = 0
 
 
 class Mixture(NamedTuple):
@@ -70,6 +72,9 @@ class PouMorStress(Closure):
         self.amplitudes = perceptron(FEATURES, width, width, 4 * 6 + 6 + 6 + 1)
         self.hidden_weight = torch.nn.Parameter(torch.rand(hidden, 6) * 0.8 - 0.1)
         self.hidden_bias = torch.nn.Parameter(torch.linspace(-1, 0.5, hidden)[:, None])
+        self.bregman = torch.nn.ModuleList(
+            BregmanLayer(hidden, architecture.multiplier_width) for _ in range(architecture.bregman_layers)
+        )
         self.local_viscosity = torch.nn.Parameter(torch.zeros(experts, 6 * hidden))
         self.similarity = torch.nn.Parameter(torch.zeros(experts, 6))
         self.mean_viscosity = torch.nn.Parameter(torch.zeros(experts, 1))
@@ -77,17 +82,17 @@ class PouMorStress(Closure):
         self.register_buffer("contraction", torch.tensor([1.0, 1, 1, 2, 2, 2]), persistent=False)
 
     def prepare(self, grid: Grid) -> StressModel:
-        return partial(self, tables=self.multipliers(grid))
+        return partial(self, tables=self._tables(grid))
 
     def forward(self, flow: ResolvedFlow, tables: Tables | None = None) -> SubgridStress:
         """Inside, the planes of all flows are one axis, and Fourier coefficients are flat and real."""
-        tables = tables or self.multipliers(flow.grid)
+        tables = tables or self._tables(flow.grid)
         shape = flow.velocity_hat.shape[1:]
         velocity, strain = _flat(flow.velocity_hat), _flat(flow.strain_hat)
         small_scales = ((velocity * velocity) @ tables.small_scales).sum(0)
         mixture = self._mix(flow, (small_scales + TINY).sqrt()[:, None])
 
-        stress, local_viscosity = _pointwise(strain, velocity, tables, mixture, shape)
+        stress, local_viscosity = _pointwise(strain, velocity, tables, mixture, shape, self.bregman)
         for shares, experts, source in zip(
             mixture.multipliers.chunk(4), tables.experts.chunk(4), (*_flat(1j * flow.velocity_hat), strain), strict=True
         ):
@@ -103,6 +108,9 @@ class PouMorStress(Closure):
         gates = self.gates(locate(grid, slice(None), grid.per_flow(flow.viscosity / friction_velocity)))
         names = [f"expert {index + 1}" for index in range(self.architecture.experts)]
         return [*names, "zero expert"], gates.T.cpu().double().numpy()
+
+    def _tables(self, grid: Grid) -> Tables:
+        return self.multipliers(grid)._replace(bregman=tuple(layer.table(grid) for layer in self.bregman))
 
     def _mix(self, flow: ResolvedFlow, q: Tensor) -> Mixture:
         """The stresses xy and yz carry momentum to the wall. They are odd in y, and scale with the wall distance."""
@@ -140,7 +148,7 @@ class PouMorStress(Closure):
 
 
 def _pointwise(
-    strain: Tensor, velocity: Tensor, tables: Tables, mixture: Mixture, shape: torch.Size
+    strain: Tensor, velocity: Tensor, tables: Tables, mixture: Mixture, shape: torch.Size, layers: torch.nn.ModuleList
 ) -> tuple[Tensor, Tensor]:
     """h: a viscosity for each stress, from the sizes of the filtered strains, plus products of filtered velocities.
 
@@ -148,7 +156,10 @@ def _pointwise(
     """
     stress = _similarity(_filtered(velocity, tables.filters[6:], shape), mixture)
     strain = _filtered(strain, tables.filters[:6], shape)
-    factor = _minus_twice_viscosity(strain, mixture)
+    hidden = torch.baddbmm(mixture.first_bias, mixture.first_layer, strain.abs().transpose(0, 1))
+    for layer, table in zip(layers, tables.bregman, strict=True):
+        hidden = layer(hidden, table, mixture.q)
+    factor = (-2 * mixture.second_layer) @ hidden.relu_()  # minus twice the viscosity: [plane, 6, point]
     stress = stress.addcmul_(strain, factor.transpose(0, 1))
     return _flat(to_modes(stress.view(6, *shape[:-1], -1))), factor.amin(-1) / -2
 
@@ -163,12 +174,6 @@ def _similarity(velocity: Tensor, mixture: Mixture) -> Tensor:
     u, v, w = (velocity * (1 / mixture.q)).clamp_(-2, 2)
     products = torch.stack([u * u, v * v, w * w, u * v, u * w, v * w])
     return products.mul_((mixture.similarity * mixture.q**2).T[..., None])
-
-
-def _minus_twice_viscosity(strain: Tensor, mixture: Mixture) -> Tensor:
-    """[plane, 6, point]."""
-    hidden = torch.baddbmm(mixture.first_bias, mixture.first_layer, strain.abs().transpose(0, 1)).relu_()
-    return (-2 * mixture.second_layer) @ hidden
 
 
 def _damping_rate(flow: ResolvedFlow, mixture: Mixture, tables: Tables, local: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ few = settings(max_examples=12, deadline=None, derandomize=True)
 
 def random_closure(seed, experts=3):
     torch.manual_seed(seed)
-    closure = PouMorStress(Architecture(experts=experts)).double().requires_grad_(False)
+    closure = PouMorStress(Architecture(experts=experts, bregman_layers=seed % 3)).double().requires_grad_(False)
     for parameter in closure.parameters():
         parameter += 0.3 * torch.randn_like(parameter)
     return closure
@@ -154,3 +154,11 @@ def test_the_compiled_and_the_differentiable_paths_agree(dtype, tolerance):
     compiled, differentiable = closure(flow).stress_hat, closure.requires_grad_()(flow).stress_hat
     assert differentiable.requires_grad
     assert (compiled - differentiable).abs().max() < tolerance * compiled.abs().max()
+
+
+def test_new_bregman_layers_change_nothing_and_trained_ones_do():
+    plain, deep = random_closure(0), PouMorStress(Architecture(experts=3, bregman_layers=2)).double()
+    deep.load_state_dict(plain.state_dict(), strict=False)
+    torch.testing.assert_close(stress(deep, turbulence(0)), expected := stress(plain, turbulence(0)))
+    deep.bregman[1].multiplier[-1].bias.data += 0.5
+    assert not torch.allclose(stress(deep, turbulence(0)), expected)

@@ -18,8 +18,12 @@ SHIPPED = {"pou-mor": Path(__file__).parent / "shipped" / "pou-mor.safetensors"}
 NAMES = ("none", *CLASSICAL, *SHIPPED)
 
 
-def load_closure(model: str, into: Closure | None = None) -> tuple[Closure | None, Provenance | None]:
+def load_closure(
+    model: str, into: Closure | None = None, *, draw: int | None = None
+) -> tuple[Closure | None, Provenance | None]:
     """The closure that `model` names, and for a learned one where its weights came from. See `load_weights`."""
+    if draw is not None and model in ("none", *CLASSICAL):
+        raise ValueError(f"{model} has no posterior to draw from")
     if model == "none":
         return None, None
     if model in CLASSICAL:
@@ -27,4 +31,4 @@ def load_closure(model: str, into: Closure | None = None) -> tuple[Closure | Non
     path = SHIPPED.get(model, Path(model).expanduser())
     if not path.is_file():
         raise FileNotFoundError(f"{model!r} is neither a file nor one of {', '.join(NAMES)}")
-    return load_weights(path, into)
+    return load_weights(path, into, draw=draw)

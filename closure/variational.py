@@ -5,6 +5,7 @@ Spectral weights are stored as real pairs, so a complex weight has one Gaussian 
 
 import copy
 import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ PRIOR_SIGMA, FIRST_SIGMA = 0.2, 1e-3
 
 
 class MeanField[Network: torch.nn.Module](torch.nn.Module):
-    """The posterior N(mean, sigma^2), under the prior N(0, prior_sigma^2). `network` holds the means."""
+    """The posterior N(mean, sigma^2), whose means `network` holds. The prior is centred on zero by default."""
 
     def __init__(self, network: Network, *, prior_sigma: float = PRIOR_SIGMA, first_sigma: float = FIRST_SIGMA) -> None:
         super().__init__()
@@ -26,20 +27,16 @@ class MeanField[Network: torch.nn.Module](torch.nn.Module):
     def means(self) -> dict[str, Tensor]:
         return {name: each for name, each in self.network.named_parameters() if each.requires_grad}
 
-    def kl(self) -> Tensor:
+    def kl(self, prior_means: Sequence[Tensor] | None = None) -> Tensor:
         """The divergence of the posterior from the prior, summed over the weights."""
-        total = self.log_sigmas[0].new_zeros(())
-        for mean, log_sigma in zip(self.means().values(), self.log_sigmas, strict=True):
-            log_ratio = log_sigma - math.log(self.prior_sigma)
-            total = total + (((2 * log_ratio).exp() + (mean / self.prior_sigma).square() - 1) / 2 - log_ratio).sum()
-        return total
+        offsets = _flat(self.means().values()) - (0 if prior_means is None else _flat(prior_means))
+        log_ratios = _flat(self.log_sigmas) - math.log(self.prior_sigma)
+        return (((2 * log_ratios).exp() + (offsets / self.prior_sigma).square() - 1) / 2 - log_ratios).sum()
 
     def draw(self, generator: torch.Generator | None = None) -> dict[str, Tensor]:
         """One set of weights, differentiable in the means and sigmas. A generator gives the same on any device."""
-        return {
-            name: mean + log_sigma.exp() * _noise(mean, generator)
-            for (name, mean), log_sigma in zip(self.means().items(), self.log_sigmas, strict=True)
-        }
+        means = self.means()
+        return draw_weights(means, dict(zip(means, self.log_sigmas, strict=True)), generator)
 
     def forward(self, weights: dict[str, Tensor], *inputs: Any) -> Any:
         """The network's output under drawn `weights`."""
@@ -51,6 +48,16 @@ class MeanField[Network: torch.nn.Module](torch.nn.Module):
         member = copy.deepcopy(self.network)
         member.load_state_dict(self.draw(torch.Generator().manual_seed(seed)), strict=False)
         return member
+
+
+def draw_weights(
+    means: Mapping[str, Tensor], log_sigmas: Mapping[str, Tensor], generator: torch.Generator | None
+) -> dict[str, Tensor]:
+    return {name: means[name] + each.exp() * _noise(each, generator) for name, each in log_sigmas.items()}
+
+
+def _flat(tensors: Iterable[Tensor]) -> Tensor:
+    return torch.cat([each.flatten() for each in tensors])
 
 
 def _noise(like: Tensor, generator: torch.Generator | None) -> Tensor:

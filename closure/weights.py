@@ -1,11 +1,16 @@
 """A stress closure's weights file, with its architecture and its provenance."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from eddywall.closure.pou_mor.stress import Architecture, PouMorStress
 from eddywall.closure.tensor_file import tensors_sha256
+from eddywall.closure.variational import draw_weights
 from eddywall.closure.weights_file import read_weights, write_weights
 from eddywall.postprocess.files import sha256
 from eddywall.solver.closure import Closure
@@ -18,6 +23,7 @@ QUANTITIES = {
     "dt_plus": "dt+",
 }
 RANGE_MARGIN = 1.1
+LOG_SIGMA = "log_sigma."
 
 
 @dataclass(frozen=True)
@@ -59,19 +65,31 @@ def architecture_of(closure: Closure) -> dict[str, Any]:
     return asdict(closure.architecture) if type(closure) is PouMorStress else {"class": type(closure).__name__}
 
 
-def save_weights(path: Path, closure: Closure, provenance: Provenance) -> None:
+def save_weights(
+    path: Path, closure: Closure, provenance: Provenance, log_sigmas: Mapping[str, Tensor] | None = None
+) -> None:
+    """With `log_sigmas`, by parameter name, the closure holds the means of a posterior."""
+    spreads = {LOG_SIGMA + name: each for name, each in (log_sigmas or {}).items()}
     header = {"architecture": architecture_of(closure), **asdict(provenance)}
     del header["sha256"]
-    write_weights(path, "stress", closure.state_dict(), header)
+    write_weights(path, "stress", closure.state_dict() | spreads, header)
 
 
-def load_weights(path: Path, into: Closure | None = None) -> tuple[Closure, Provenance]:
-    """Read a weights file, `into` a closure of the caller's own or a new POU-MOR one. Nothing in it is run as code."""
+def load_weights(path: Path, into: Closure | None = None, *, draw: int | None = None) -> tuple[Closure, Provenance]:
+    """Read a weights file, `into` a closure of the caller's own or a new POU-MOR one. Nothing in it is run as code.
+
+    Of a posterior this gives the means, or the weights that are drawn with the seed `draw`.
+    """
     tensors, header = read_weights(path, "stress")
+    log_sigmas = {key.removeprefix(LOG_SIGMA): tensors.pop(key) for key in sorted(tensors) if key.startswith(LOG_SIGMA)}
+    if draw is not None and not log_sigmas:
+        raise ValueError(f"{path} holds no posterior to draw from; train one with training.prior_sigma")
     try:
         keys = ("architecture", "recipe", "references", "trained_range")
         architecture, recipe, references, ranges = (header[key] for key in keys)
         closure = _closure_for(path, architecture, into)
+        if draw is not None:
+            tensors |= draw_weights(tensors, log_sigmas, torch.Generator().manual_seed(draw))
         closure.load_state_dict(tensors)
     except (KeyError, TypeError, RuntimeError) as error:
         if into is not None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
+    from eddywall.closure.operators.processes import Processes
     from eddywall.solver.ranks import Ranks
 
 
@@ -69,7 +70,7 @@ def require_one_rank(command: str) -> None:
 
 
 @contextmanager
-def together(ranks: Ranks) -> Iterator[None]:
+def together(ranks: Ranks | Processes) -> Iterator[None]:
     """Raise one rank's input or file error on all of them. The block itself must not communicate."""
     message = None
     try:

@@ -30,6 +30,7 @@ class ModelSettings(Section):
     position_width: Count = 32
     multiplier_width: Count = 16
     pointwise_width: Count = 6
+    bregman_layers: Natural = 0
 
 
 class Tolerances(Section):
@@ -51,6 +52,7 @@ class TrainingSettings(Section):
     weight_decay: NonNegative = 0.02
     memory: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.3
     adjoint_decay: Share = 0.98
+    prior_sigma: Positive | None = None
     spin_up: Natural = 800
     check_every: Count = 100
     check_steps: Count = 2000

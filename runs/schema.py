@@ -103,6 +103,14 @@ class SolverSettings(SchemeSettings):
 
 class ClosureSettings(Section):
     model: Annotated[str, Field(min_length=1)] = "none"
+    members: Annotated[int, Field(ge=2, le=10000, strict=True)] | None = None
+    draw: Annotated[int, Field(ge=1, lt=2**63, strict=True)] | None = None
+
+    @model_validator(mode="after")
+    def _check_ensemble(self) -> Self:
+        if self.members and self.draw:
+            raise ValueError("give either closure.members for an ensemble, or closure.draw for one of its members")
+        return self
 
 
 class TimeSettings(Section):
@@ -193,6 +201,9 @@ class Case(Section):
     @property
     def average_from(self) -> float:
         return self.time.end / 2 if self.time.average_from is None else self.time.average_from
+
+    def with_closure(self, **keys: Any) -> Self:
+        return self.model_copy(update={"closure": self.closure.model_copy(update=keys)})
 
     def averaged_from(self, start: float) -> Self:
         return self.model_copy(update={"time": self.time.model_copy(update={"average_from": start})})

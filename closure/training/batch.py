@@ -93,14 +93,22 @@ class Batch:
         self.running = self.rollout.run(1)
         self.typical_norm = grid.tensor(0.0)
 
-    def rewind_failures(self) -> list[TrainingFlow]:
-        """Send flows that blew up in the last window back to `fallback`, and name them."""
+    def tensors(self) -> dict[str, Tensor]:
+        """All that changes in training."""
+        own = {"state": self.rollout.state, "dt": self.rollout.dt, "fallback": self.fallback}
+        return own | {"typical_norm": self.typical_norm} | self.running._asdict()
+
+    def advance(self, steps: int) -> Sample:
+        return self.rollout.run(steps)
+
+    def rewind_failures(self) -> list[int]:
+        """Send flows that blew up in the last window back to `fallback`, and give their places in `flows`."""
         state = self.rollout.state
         failed = ~(self.rollout.advection_rate() * self.rollout.dt < RUNAWAY_CFL)
         if not failed.any():
             return []
         state[:, failed] = self.fallback[:, failed]
-        return [flow for flow, has_failed in zip(self.flows, failed.tolist(), strict=True) if has_failed]
+        return failed.nonzero().flatten().tolist()
 
     def remember(self, sample: Sample, memory: float) -> None:
         self.running = Sample(*(torch.lerp(new, old, memory) for new, old in zip(sample, self.running, strict=True)))

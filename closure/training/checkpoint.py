@@ -40,7 +40,10 @@ def previous(path: Path) -> Path:
 
 
 def save_checkpoint(path: Path, trainer: Trainer, notes: dict[str, Any]) -> None:
-    """Write the trainer and the caller's JSON `notes`, whole or not at all. The checkpoint before is kept."""
+    """Write the trainer and the caller's JSON `notes`, whole or not at all. The checkpoint before is kept.
+
+    Of several processes one calls this, after all have called `trainer.crew.synchronise`.
+    """
     tensors = _live_tensors(trainer)
     for index, state in trainer.optimiser.state_dict()["state"].items():
         tensors |= {f"optimiser.{index}.{name}": value for name, value in state.items()}
@@ -75,15 +78,8 @@ def newest_sound_checkpoint(path: Path, say: Callable[[str], None]) -> Checkpoin
 
 def _live_tensors(trainer: Trainer) -> dict[str, Tensor]:
     tensors = {f"closure.{name}": tensor for name, tensor in trainer.closure.state_dict().items()}
-    for index, batch in enumerate(trainer.batches):
-        named = {
-            "state": batch.rollout.state,
-            "dt": batch.rollout.dt,
-            "fallback": batch.fallback,
-            "typical_norm": batch.typical_norm,
-            **batch.running._asdict(),
-        }
-        tensors |= {f"batch.{index}.{name}": tensor for name, tensor in named.items()}
-    for index, windows in enumerate(trainer.trajectory_batches):
-        tensors[f"trajectory.{index}.typical_norm"] = windows.typical_norm
+    tensors |= trainer.estimate.tensors()
+    for kind, batches in (("batch", trainer.batches), ("trajectory", trainer.trajectory_batches)):
+        for index, batch in enumerate(batches):
+            tensors |= {f"{kind}.{index}.{name}": tensor for name, tensor in batch.tensors().items()}
     return tensors

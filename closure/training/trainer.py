@@ -1,17 +1,19 @@
 """Fits a closure to published statistics and to filtered DNS, one window of every flow and data set at a time."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from eddywall.closure.operators.processes import Processes
 from eddywall.closure.training.batch import ATTEMPTS, Batch, TrainingFlow
+from eddywall.closure.training.crew import Crew
+from eddywall.closure.training.estimates import PointEstimate, Posterior
 from eddywall.closure.training.goals import Errors
 from eddywall.closure.training.rollout import Sample
 from eddywall.closure.training.soap import Soap
@@ -31,6 +33,7 @@ class Method:
     memory: float  # of the running statistics, per window
     adjoint_decay: float  # per step
     tolerances: Sequence[float]  # one for each of `Errors`
+    prior_sigma: float | None = None  # with one, a posterior is trained
 
 
 class Trainer:
@@ -44,9 +47,10 @@ class Trainer:
         *,
         trajectories: Sequence[Trajectory] = (),
         seed: int,
-        device: torch.device,
+        processes: Processes,
     ) -> None:
-        self.closure, self.method, self.device = closure.to(device, torch.float32), method, device
+        self.processes, self.device = processes, (device := processes.device)
+        self.closure, self.method = closure.to(device, torch.float32), method
         self.batches = [
             Batch(closure, [flow for flow in flows if flow.batch_key == key], seed=seed + 1000 * index, device=device)
             for index, key in enumerate(dict.fromkeys(flow.batch_key for flow in flows))
@@ -58,9 +62,11 @@ class Trainer:
             TrajectoryBatch(closure, trajectory, seed=(seed, index), device=device)
             for index, trajectory in enumerate(trajectories)
         ]
+        self.crew = Crew(processes, [*self.trajectory_batches, *self.batches])
         self.total_weight = sum(flow.weight for flow in flows) + sum(each.weight for each in trajectories)
-        self.optimiser = Soap(closure.trainable(), weight_decay=method.weight_decay)
-        self.iteration, self.blow_ups = 0, 0
+        self.estimate = PointEstimate(closure) if method.prior_sigma is None else Posterior(closure, method.prior_sigma)
+        self.optimiser = Soap(self.estimate.groups(), weight_decay=method.weight_decay)
+        self.seed, self.iteration, self.blow_ups = seed, 0, 0
         self._free_dts: list[list[float]] = []  # [window][flow], of the last free run
 
     def spin_up(self, steps: int, between_windows: Callable[[], None] = lambda: None) -> None:
@@ -75,22 +81,25 @@ class Trainer:
     def iterate(self) -> dict[str, Any]:
         """One window and one update. Returns the loss and the errors of the running statistics and the windows."""
         method = self.method
+        self.estimate.draw(hash((self.seed, self.iteration)))
         for batch, sample in zip(self.batches, self._window(method.window), strict=True):
             batch.remember(sample, method.memory)
-        batches: list[Batch | TrajectoryBatch] = [*self.trajectory_batches, *self.batches]
-        gradients = self._for_each(batches, self._gradient)
-        self.blow_ups += sum(batch.blow_ups for batch in self.trajectory_batches)
+        gradients = self.crew.map(self._gradient, self.crew.batches)
+        outcomes = self.crew.collect(lambda batch: (batch.error, batch.blow_ups), self.trajectory_batches)
+        self.blow_ups += sum(blow_ups for _, blow_ups in outcomes)
         gradient = torch.stack(gradients).sum(0) / self.total_weight
         parameters = self.closure.trainable()
-        for parameter, part in zip(parameters, gradient.split([each.numel() for each in parameters]), strict=True):
-            parameter.grad = part.view_as(parameter)
+        parts = zip(gradient.split([each.numel() for each in parameters]), parameters, strict=True)
+        figures = self.estimate.take_gradient([part.view_as(like) for part, like in parts], self.total_weight)
 
         cosine = (1 + math.cos(math.pi * self.iteration / method.iterations)) / 2
         self.iteration += 1
-        self.optimiser.param_groups[0]["lr"] = method.learning_rate * min(self.iteration / WARM_UP_ITERATIONS, cosine)
+        for group in self.optimiser.param_groups:
+            group["lr"] = method.learning_rate * min(self.iteration / WARM_UP_ITERATIONS, cosine)
         self.optimiser.step()
-        record = self._judge([{"trajectory": batch.error} for batch in self.trajectory_batches])
-        return {**record, "gradient_norm": gradient.norm().item()}
+        self.estimate.settle()
+        record = self._judge([{"trajectory": error} for error, _ in outcomes])
+        return {**record, **figures, "gradient_norm": gradient.norm().item()}
 
     def free_run(self, steps: int, between_windows: Callable[[], None] = lambda: None) -> dict[str, Any]:
         """The loss and the errors with the weights frozen, over the last three quarters of `steps`.
@@ -104,8 +113,8 @@ class Trainer:
             between_windows()
             for batch, sample in zip(self.batches, self._window(self.method.window), strict=True):
                 batch.remember(sample, 1 - 1 / max(1, index - windows // 4 + 1))
-            self._free_dts.append([dt for batch in self.batches for dt in batch.rollout.dt.tolist()])
-        return self._judge(self._for_each(self.trajectory_batches, TrajectoryBatch.validate))
+            self._free_dts.append([dt for dts in self._dts(self.batches) for dt in dts])
+        return self._judge(self.crew.map(TrajectoryBatch.validate, self.trajectory_batches))
 
     def dt_plus(self) -> list[float]:
         """Each flow's mean time step in the last free run, then each trajectory's, in its wall units."""
@@ -114,10 +123,13 @@ class Trainer:
             dt * flow.reference.re_tau / flow.reference.bulk_velocity
             for dt, flow in zip(steps, self.flows, strict=True)
         ]
-        for batch in self.trajectory_batches:
-            data = batch.trajectory.data.description
-            scaled.append(batch.rollout.dt[0].item() * data.re_tau**2 * data.viscosity)
+        for trajectory, dts in zip(self.trajectories, self._dts(self.trajectory_batches), strict=True):
+            data = trajectory.data.description
+            scaled.append(dts[0] * data.re_tau**2 * data.viscosity)
         return scaled
+
+    def _dts(self, batches: Sequence[Batch | TrajectoryBatch]) -> list[list[float]]:
+        return self.crew.collect(lambda batch: batch.rollout.dt.tolist(), batches)
 
     def _gradient(self, batch: Batch | TrajectoryBatch) -> Tensor:
         if isinstance(batch, Batch):
@@ -126,8 +138,9 @@ class Trainer:
 
     def _window(self, steps: int) -> list[Sample]:
         for _ in range(ATTEMPTS):
-            samples = self._run(steps)
-            failed = [flow for batch in self.batches for flow in batch.rewind_failures()]
+            samples = self.crew.map(partial(Batch.advance, steps=steps), self.batches)
+            failures = self.crew.collect(Batch.rewind_failures, self.batches)
+            failed = [batch.flows[index] for batch, each in zip(self.batches, failures, strict=True) for index in each]
             if not failed:
                 return samples
             self.blow_ups += len(failed)
@@ -136,24 +149,6 @@ class Trainer:
             f"the training flow for {failed[0].reference.name} on {failed[0].modes} modes keeps blowing up: "
             "lower its cfl or the learning rate"
         )
-
-    def _run(self, steps: int) -> list[Sample]:
-        return self._for_each(self.batches, lambda batch: batch.rollout.run(steps))
-
-    def _for_each[Worker: Batch | TrajectoryBatch, Result](
-        self, batches: Sequence[Worker], work: Callable[[Worker], Result]
-    ) -> list[Result]:
-        """The batches work side by side: each on its own stream of a GPU, or on the threads of a CPU."""
-        if self.device.type == "cpu":
-            with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
-                return list(threads.map(work, batches))
-        torch.cuda.synchronize(self.device)
-        results = []
-        for batch in batches:
-            with batch.rollout.stream:
-                results.append(work(batch))
-        torch.cuda.synchronize(self.device)
-        return results
 
     def _judge(self, forecasts: Sequence[dict[str, float]]) -> dict[str, Any]:
         """The loss of the running statistics and of each trajectory's errors, and a list for each kind of error."""

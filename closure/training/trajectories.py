@@ -62,6 +62,10 @@ class TrajectoryBatch:
         self.typical_norm = self.grid.tensor(0.0)
         self.error, self.blow_ups = math.nan, 0  # of the last iteration
 
+    def tensors(self) -> dict[str, Tensor]:
+        """All that a checkpoint needs."""
+        return {"typical_norm": self.typical_norm}
+
     def loss(self, error: float) -> float:
         return self.trajectory.weight * error / TOLERANCE
 

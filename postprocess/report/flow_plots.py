@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from eddywall.postprocess.ensemble import predictive_interval
 from eddywall.postprocess.report import style
 from eddywall.postprocess.report.runs import Run
 
@@ -18,12 +19,14 @@ def draw_history(runs: list[Run]) -> Figure | None:
     bulk, friction = figure.subplots(2, sharex=True, height_ratios=(1, 2))
     for run, colour in shown:
         history = run.statistics.history
-        re_tau = np.sqrt(np.maximum(history.wall_shear_stress, 0)) / run.statistics.viscosity
         averaged = history.time > history.time[-1] - sum(batch.duration for batch in run.statistics.batches)
-        for axes, values in ((bulk, history.bulk_velocity), (friction, re_tau)):
+        series = [_series(each, history.time) for each in (run, *run.members)]
+        for axes, values, *members in zip((bulk, friction), *series, strict=True):
             axes.plot(history.time, values, color=colour, alpha=0.4)
             axes.plot(history.time[averaged], values[averaged], color=colour)
-    entries = style.run_entries(shown)
+            if members:
+                axes.fill_between(history.time, *predictive_interval(members), color=colour, **style.BAND)
+    entries = style.run_entries(shown) + style.band_entries(runs)
     targets = {flow.name: flow.re_tau for run in runs if run.assessment.scores and (flow := run.assessment.reference)}
     for re_tau in targets.values():
         friction.axhline(re_tau, **style.DNS)
@@ -35,6 +38,13 @@ def draw_history(runs: list[Run]) -> Figure | None:
     friction.set(xlabel="$t$", ylabel=r"$Re_\tau$", xmargin=0)
     style.add_legend(figure, entries)
     return figure
+
+
+def _series(run: Run, times: np.ndarray) -> list[np.ndarray]:
+    """The bulk velocity and Re_tau."""
+    history = run.statistics.history
+    re_tau = np.sqrt(np.maximum(history.wall_shear_stress, 0)) / run.statistics.viscosity
+    return [np.interp(times, history.time, values) for values in (history.bulk_velocity, re_tau)]
 
 
 def draw_slices(runs: list[Run]) -> Figure | None:

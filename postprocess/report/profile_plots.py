@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.interpolate import PchipInterpolator
 
+from eddywall.postprocess.ensemble import predictive_interval
 from eddywall.postprocess.references.reference import Reference
 from eddywall.postprocess.report import style
 from eddywall.postprocess.report.runs import Run
@@ -30,11 +31,12 @@ def draw_mean_velocity(runs: list[Run]) -> Figure | None:
     for run, colour in shown:
         profiles = run.in_wall_units()
         _plot_off_wall(axes, profiles, profiles.mean_u, color=colour, **_MARKERS)
+        _plot_band(axes, profiles, [member.in_wall_units().mean_u for member in run.members], colour)
     sublayer, log_layer = np.geomspace(0.5, 12), np.array([8, max(axes.dataLim.xmax, 30)])
     axes.plot(sublayer, sublayer, log_layer, np.log(log_layer) / 0.41 + 5.2, **style.GUIDE)
     axes.set(xlabel="$y^+$", ylabel="$U^+$", xlim=(0.5, None), ylim=(0, None))
     dns = [(style.dns_label(style.references(runs)), style.DNS)] if style.references(runs) else []
-    style.add_legend(figure, [*_entries(shown), *dns, ("law of the wall", style.GUIDE)])
+    style.add_legend(figure, [*_entries(shown), *dns, *style.band_entries(runs), ("law of the wall", style.GUIDE)])
     return figure
 
 
@@ -59,9 +61,12 @@ def draw_rms(runs: list[Run]) -> Figure | None:
     for run, colour in shown:
         profiles = run.in_wall_units()
         _plot_rms(panels, profiles, profiles.variances, color=colour, **_MARKERS)
+        members = [np.sqrt(member.in_wall_units().variances) for member in run.members]
+        for component, axes in enumerate(panels):
+            _plot_band(axes, profiles, [rms[component] for rms in members], colour)
     for axes, component in zip(panels, VELOCITY_COMPONENTS, strict=True):
         axes.set(xlabel="$y^+$", ylabel=rf"${component}_\mathrm{{rms}}^+$", xlim=(1, None), ylim=(0, None))
-    style.add_legend(figure, entries)
+    style.add_legend(figure, [*entries, *style.band_entries(runs)])
     return figure
 
 
@@ -88,12 +93,21 @@ def draw_shear_stress(runs: list[Run]) -> Figure | None:
 
 
 def _plot_off_wall(axes: Axes, flow: Reference | WallUnits, values: np.ndarray, **look: Any) -> None:
+    axes.semilogx(*_curve(flow, values), markevery=_STEPS_PER_INTERVAL, **look)
+
+
+def _plot_band(axes: Axes, flow: WallUnits, members: list[np.ndarray], colour: str) -> None:
+    if members:
+        y_plus, (low, high) = _curve(flow, predictive_interval(members))
+        axes.fill_between(y_plus, low, high, color=colour, **style.BAND)
+
+
+def _curve(flow: Reference | WallUnits, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Join the points by a monotone curve in y: on a log axis, straight lines would bulge near the wall."""
     points = flow.wall_distance[1:]
     between = np.geomspace(points[:-1], points[1:], _STEPS_PER_INTERVAL, endpoint=False, axis=1)
     distances = np.append(between, points[-1])
-    curve = PchipInterpolator(flow.wall_distance, values)(distances)
-    axes.semilogx(distances * flow.re_tau, curve, markevery=_STEPS_PER_INTERVAL, **look)
+    return distances * flow.re_tau, PchipInterpolator(flow.wall_distance, values, axis=-1)(distances)
 
 
 def _plot_rms(panels: np.ndarray, flow: Reference | WallUnits, variances: Any, **look: Any) -> None:

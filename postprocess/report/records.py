@@ -33,6 +33,7 @@ def run_record(run: Run) -> dict[str, Any]:
         "scores": _estimates(assessment.scores, SCORE_NAMES),
         "peak_rms": _estimates(assessment.peak_rms, VELOCITY_COMPONENTS),
         "reference_peak_rms": {name: assessment.reference_peak_rms.get(name) for name in VELOCITY_COMPONENTS},
+        "ensemble": {"members": len(run.members), "intervals": run.intervals()} if run.members else None,
         "notes": assessment.notes,
         "case": json.loads(provenance.case, parse_constant=str),
     }

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from eddywall.postprocess.ensemble import predictive_interval
 from eddywall.postprocess.references.reference import Reference
 from eddywall.postprocess.report import style
 from eddywall.postprocess.report.runs import Run
@@ -14,6 +15,7 @@ from eddywall.postprocess.statistics import VELOCITY_COMPONENTS
 from eddywall.postprocess.targets import filtered_targets
 
 _WANTED_Y_PLUS = (30, 100, 400)
+_LEAST_ENERGY = 1e-30
 
 
 def draw_spectra(runs: list[Run], direction: str) -> Figure | None:
@@ -26,10 +28,14 @@ def draw_spectra(runs: list[Run], direction: str) -> Figure | None:
     figure = style.new_figure(0.9 + 1.6 * len(y_plus))
     panels = figure.subplots(len(y_plus), 3, sharex=True, sharey=True, squeeze=False)
     for run, colour in shown:
-        profiles = run.in_wall_units()
-        energy = profiles.spectra(np.minimum(y_plus / profiles.re_tau, 1))["xz".index(direction)]
-        _plot(panels, getattr(run.statistics, f"k{direction}"), energy, color=colour, zorder=3)
-    entries = style.scaled_run_entries(shown)
+        k, heights = getattr(run.statistics, f"k{direction}"), np.minimum(y_plus / run.in_wall_units().re_tau, 1)
+        energy, *members = (
+            each.in_wall_units().spectra(heights)["xz".index(direction)] for each in (run, *run.members)
+        )
+        _plot(panels, k, energy, color=colour, zorder=3)
+        if members:
+            _plot_band(panels, k, members, colour)
+    entries = style.scaled_run_entries(shown) + style.band_entries(runs)
     widest = max(getattr(run.statistics, f"k{direction}")[-1] for run, _ in shown)
     if reference is not None:
         _plot_reference(panels, reference, estimates, y_plus, direction, 4 * widest)
@@ -75,6 +81,12 @@ def _plot(panels: np.ndarray, k: np.ndarray, energy: np.ndarray, **look: Any) ->
     if len(k) > 1:
         for (row, component), axes in np.ndenumerate(panels):
             axes.loglog(k[1:], energy[component, row, 1:] / k[1], **look)
+
+
+def _plot_band(panels: np.ndarray, k: np.ndarray, members: list[np.ndarray], colour: str) -> None:
+    ends = np.exp(predictive_interval([np.log(np.maximum(each[..., 1:], _LEAST_ENERGY)) for each in members])) / k[1]
+    for (row, component), axes in np.ndenumerate(panels):
+        axes.fill_between(k[1:], *ends[:, component, row], color=colour, **style.BAND)
 
 
 def _finish(panels: np.ndarray, y_plus: np.ndarray, direction: str, widest: float) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 
+from eddywall.postprocess.ensemble import COVERAGE
 from eddywall.postprocess.references.reference import Reference
 from eddywall.postprocess.report.runs import Run
 
@@ -35,6 +36,7 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#5
 DNS: dict[str, Any] = {"color": "black", "linewidth": 0.9}
 FILTERED: dict[str, Any] = DNS | {"linestyle": "--"}
 GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "linestyle": ":"}
+BAND: dict[str, Any] = {"alpha": 0.25, "linewidth": 0}
 
 type Legend = list[tuple[str, dict[str, Any]]]
 
@@ -77,6 +79,11 @@ def filtered_estimates(runs: list[Run]) -> list[tuple[Run, Reference, dict[str, 
 
 def run_entries(runs: Iterable[tuple[Run, str]]) -> Legend:
     return [(run.name, {"color": colour}) for run, colour in runs]
+
+
+def band_entries(runs: list[Run]) -> Legend:
+    look = BAND | {"color": "0.3", "linewidth": 7}
+    return [(f"{COVERAGE:.0%} of the ensemble", look)] * any(run.members for run in runs)
 
 
 def scaled_run_entries(runs: Iterable[tuple[Run, str]]) -> Legend:

@@ -5,6 +5,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from eddywall.postprocess.ensemble import COVERAGE
 from eddywall.postprocess.report.runs import Run
 from eddywall.postprocess.sampling import Estimate
 from eddywall.postprocess.statistics import VELOCITY_COMPONENTS
@@ -25,6 +26,7 @@ _SCORES = {
     "spectrum_x": ("x spectra error, decades", 1, ".3f"),
     "spectrum_z": ("z spectra error, decades", 1, ".3f"),
 }
+_INTERVALS = {"re_tau": ("Re_tau", 1, ".1f"), "skin_friction_error": ("skin friction error, %", 100, "+.2f")}
 _RUNS_PER_TERMINAL_TABLE = 3
 
 type Section = list[tuple[str, list[str]]]
@@ -33,7 +35,7 @@ type Section = list[tuple[str, list[str]]]
 def table_sections(runs: list[Run]) -> list[Section]:
     """Groups of rows, each row a label and one cell for each run. Rows with nothing to show are dropped."""
     sections = []
-    for cells_of in (_setting_cells, _score_cells, _peak_cells):
+    for cells_of in (_setting_cells, _score_cells, _ensemble_cells, _peak_cells):
         columns = [cells_of(run) for run in runs]
         rows = [(label, [column[label] for column in columns]) for label in columns[0]]
         sections.append([(label, cells) for label, cells in rows if set(cells) != {MISSING}])
@@ -59,6 +61,14 @@ def _score_cells(run: Run) -> dict[str, str]:
     standing = ("fitted" if run.assessment.fitted else "held out") if scores else "withheld"
     cells = {label: _format(scores.get(name), factor, style) for name, (label, factor, style) in _SCORES.items()}
     return {"Scores are": standing, **cells}
+
+
+def _ensemble_cells(run: Run) -> dict[str, str]:
+    cells, intervals = {"Ensemble members": str(len(run.members) or MISSING)}, run.intervals()
+    for name, (label, factor, style) in _INTERVALS.items():
+        ends = " to ".join(format(factor * end, style) for end in intervals.get(name, ()))
+        cells[f"{COVERAGE:.0%} interval of {label}"] = ends or MISSING
+    return cells
 
 
 def _peak_cells(run: Run) -> dict[str, str]:

@@ -13,7 +13,7 @@ from eddywall.closure.catalogue import load_closure
 from eddywall.closure.weights import Provenance, unrecorded_training
 from eddywall.runs.driver.state import Contents
 from eddywall.runs.launch import RunError, together
-from eddywall.runs.schema import Case, ClosureSettings, load_case
+from eddywall.runs.schema import Case, load_case
 from eddywall.solver.closure import Closure
 from eddywall.solver.dedalus_backend.layout import check_ranks
 from eddywall.solver.engine import Engine, TorchEngine
@@ -52,18 +52,31 @@ def gather_parts(
     with together(ranks):
         case = load_case(name_or_path, overrides)
         if closure is not None or weights is not None:
-            case = case.model_copy(update={"closure": ClosureSettings(model=str(weights or type(closure).__name__))})
+            case = case.with_closure(model=str(weights or type(closure).__name__))
         device = choose_device(case, local_rank)
         check_feasible(case, ranks, local_size, device)
         if closure is not None and weights is None:
+            if case.closure.members or case.closure.draw:
+                raise ValueError("closure: only a weights file holds a posterior to draw from")
             training: Provenance | None = unrecorded_training(closure)
         else:
+            if case.closure.members:
+                case_closure(case.with_closure(draw=1), closure)
             closure, training = case_closure(case, closure)
         start = case.start_from and Path(case.start_from).name
         contents = Contents(training.sha256 if training else None, case.walls.mask_identity(), start)
     if len(set(ranks.share(contents.closure_sha256))) > 1:
         raise RunError("the closure has other weights on each rank: load them from one file, or give torch one seed")
     return Parts(case, device, closure, training, contents)
+
+
+def member_parts(parts: Parts, draw: int) -> Parts:
+    """One member of the ensemble that `parts` asks for."""
+    case = parts.case.with_closure(members=None, draw=draw)
+    closure, training = case_closure(case, parts.closure)
+    if training is None or training.sha256 != parts.contents.closure_sha256:
+        raise ValueError(f"closure.model: {case.closure.model} has changed since this run began")
+    return parts._replace(case=case, closure=closure)
 
 
 def build_simulation(parts: Parts, ranks: Ranks) -> Simulation:
@@ -130,7 +143,7 @@ def _host_memory() -> int:
 
 def case_closure(case: Case, into: Closure | None = None) -> tuple[Closure | None, Provenance | None]:
     try:
-        return load_closure(case.closure.model, into)
+        return load_closure(case.closure.model, into, draw=case.closure.draw)
     except (ValueError, OSError) as error:
         raise ValueError(f"closure.model: {error}") from error
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from eddywall.postprocess.ensemble import member_folder
 from eddywall.runs.driver import assembly, checkpoints, snapshots
 from eddywall.runs.driver.fields import SavedField
 from eddywall.runs.driver.folder import CHECKPOINT_FOLDER, locked
@@ -33,7 +34,10 @@ def run_case(
     closure: Closure | None = None,
     weights: str | Path | None = None,
 ) -> None:
-    """Run a case into the folder `out`. Every rank calls this, and a `RunError` is raised on all of them."""
+    """Run a case into the folder `out`. Every rank calls this, and a `RunError` is raised on all of them.
+
+    The members of an ensemble follow one by one, each a whole run in a folder of its own.
+    """
     ranks = ranks or Ranks()
     display = Display(silent=ranks.rank > 0)
     parts = assembly.gather_parts(name_or_path, overrides, ranks, closure=closure, weights=weights)
@@ -43,15 +47,31 @@ def run_case(
         with together(ranks):
             if ranks.rank == 0:
                 held.enter_context(locked(out, display.say))
-        resumption = find_resumption(parts.case, parts.contents, out, ranks, resume=resume, say=display.say)
-        start = None if resumption else find_start(parts.case, ranks, display.say)
-        case = resumption.case if resumption else parts.case.averaged_from(parts.case.average_from)
-        _announce(display, case, ranks, parts.device, resumption)
-        held.enter_context(stop.listening())
+        if (case := _launch(parts, out, ranks, stop, display, resume=resume)) is None:
+            return
+        for draw in range(1, (case.closure.members or 0) + 1):
+            display.say(f"Member {draw} of {case.closure.members}:")
+            with together(ranks):
+                member, folder = assembly.member_parts(parts._replace(case=case), draw), member_folder(out, draw)
+                folder.mkdir(parents=True, exist_ok=True)
+            if _launch(member, folder, ranks, stop, display, resume=resume) is None:
+                return
+
+
+def _launch(
+    parts: assembly.Parts, out: Path, ranks: Ranks, stop: StopRequest, display: Display, *, resume: bool
+) -> Case | None:
+    """The case as it ran, or nothing if it stopped before its end."""
+    resumption = find_resumption(parts.case, parts.contents, out, ranks, resume=resume, say=display.say)
+    start = None if resumption else find_start(parts.case, ranks, display.say)
+    case = resumption.case if resumption else parts.case.averaged_from(parts.case.average_from)
+    _announce(display, case, ranks, parts.device, resumption)
+    with stop.listening():
         simulation = assembly.build_simulation(parts, ranks)
         _set_velocity(simulation, resumption, start, case.seed)
         run = Run(case, simulation, parts.contents, resumption.state if resumption else None)
         _drive(run, Results(out, run, parts.closure, parts.training), stop, display)
+    return case if run.is_finished else None
 
 
 def _set_velocity(simulation: Simulation, resumption: Resumption | None, start: SavedField | None, seed: int) -> None:

@@ -47,6 +47,7 @@ class Display:
         finally:
             if not self.bar.disable:
                 self.bar.stop()
+            self.bar.remove_task(self.task)
 
     def show(self, row: HistoryRow, *, end: float, viscosity: float, timing: Timing | None) -> None:
         now, (shortest, longest) = time.monotonic(), LINE_SECONDS

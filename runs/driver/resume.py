@@ -14,7 +14,16 @@ from eddywall.runs.launch import together
 from eddywall.runs.schema import Case
 from eddywall.solver.ranks import Ranks
 
-PHYSICS = ("flow.re_bulk", "flow.re_tau", "flow.box", "grid.modes", "walls.eta", "walls.solid_cells", "seed")
+PHYSICS = (
+    "flow.re_bulk",
+    "flow.re_tau",
+    "flow.box",
+    "grid.modes",
+    "walls.eta",
+    "walls.solid_cells",
+    "seed",
+    "closure.draw",
+)
 
 
 class Resumption(NamedTuple):
@@ -55,7 +64,7 @@ def find_resumption(
 
 def _value(table: Any, key: str) -> Any:
     for name in key.split("."):
-        table = table[name]
+        table = table.get(name)
     return table
 
 

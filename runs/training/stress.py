@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from eddywall.closure.catalogue import load_closure
+from eddywall.closure.operators.processes import Processes, process_group
 from eddywall.closure.pou_mor.stress import Architecture, PouMorStress
 from eddywall.closure.training.checkpoint import newest_sound_checkpoint, previous, save_checkpoint
 from eddywall.closure.training.data_set import open_data_set
@@ -23,7 +24,7 @@ from eddywall.closure.weights import Provenance, save_weights
 from eddywall.postprocess.references import load_reference
 from eddywall.runs.driver.folder import locked_file
 from eddywall.runs.driver.stopping import StopRequest
-from eddywall.runs.launch import require_one_rank
+from eddywall.runs.launch import require_one_rank, together
 from eddywall.runs.recipe import Recipe, load_recipe
 from eddywall.runs.training.provenance import changed_keys, identity, provenance
 from eddywall.solver.closure import Closure
@@ -52,11 +53,16 @@ def train(
     require_one_rank("train")
     settings, files = load_recipe(recipe, overrides), Files(Path(out))
     stop = StopRequest(settings.training.wall_clock_limit)
-    with locked_file(files.weights, print), ExitStack() as held:
-        is_resumed = files.is_resumed(resume=resume)
+    with process_group(settings.training.device) as processes, ExitStack() as held:
+        with together(processes):
+            if processes.rank == 0:
+                held.enter_context(locked_file(files.weights, print))
+            is_resumed = files.is_resumed(resume=resume)
+        if processes.rank > 0:
+            held.enter_context(redirect_stdout(None))
         held.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)  # the trainer gives each core a batch of its own
-        training = Training(settings, files, stop, list(_trajectories(settings, held)), closure)
+        training = Training(settings, files, stop, list(_trajectories(settings, held)), closure, processes)
         try:
             with stop.listening():
                 training.run(resume=is_resumed)
@@ -90,9 +96,16 @@ class Training:
     """The loop around a `Trainer`: it logs, keeps checkpoints, and picks the weights."""
 
     def __init__(
-        self, recipe: Recipe, files: Files, stop: StopRequest, trajectories: Sequence[Trajectory], own: Closure | None
+        self,
+        recipe: Recipe,
+        files: Files,
+        stop: StopRequest,
+        trajectories: Sequence[Trajectory],
+        own: Closure | None,
+        processes: Processes,
     ) -> None:
-        self.recipe, self.files, self.stop = recipe, files, stop
+        self.recipe, self.files, self.stop, self.processes = recipe, files, stop, processes
+        self.writes = processes.rank == 0
         self.references = {name: load_reference(name) for name in recipe.reference_names}
         torch.manual_seed(recipe.seed)
         self.closure, self.inherited = _starting_weights(recipe, own)
@@ -100,7 +113,7 @@ class Training:
         settings["tolerances"] = tuple(recipe.tolerances.model_dump()[name] for name in Errors._fields)
         flows = recipe.training_flows(self.references)
         self.trainer = Trainer(
-            self.closure, flows, Method(**settings), trajectories=trajectories, seed=recipe.seed, device=_device(recipe)
+            self.closure, flows, Method(**settings), trajectories=trajectories, seed=recipe.seed, processes=processes
         )
         self.best_loss: float | None = None
 
@@ -118,8 +131,8 @@ class Training:
             is_check = trainer.iteration % settings.check_every == 0 or not left
             if is_check:
                 self._check()
-            is_stopping = bool(self.stop and left)
-            if is_check or is_stopping or now - saved > CHECKPOINT_SECONDS:
+            is_stopping = self._any(bool(self.stop and left))
+            if is_check or is_stopping or self._any(now - saved > CHECKPOINT_SECONDS):
                 saved = now
                 self._save_checkpoint()
             if is_stopping:
@@ -127,7 +140,7 @@ class Training:
         print(f"{self.files.weights} holds the best weights, with a free-run loss of {self.best_loss:.3f}")
 
     def _start(self) -> None:
-        self.files.log.write_text("")
+        self._cut_log(0)
         flows = [
             {"reference": flow.reference.name, "modes": flow.modes, **flow.resolution} for flow in self.trainer.flows
         ]
@@ -146,14 +159,17 @@ class Training:
         if changed := changed_keys(self.recipe, self.trainer, notes["recipe"]):
             raise ValueError(f"{', '.join(changed)}: differs from the recipe in {checkpoint.path}")
         checkpoint.restore(self.trainer)
-        checkpoint.path.replace(self.files.checkpoint)  # so that a damaged one does not take its place in turn
-        self.best_loss = notes["best_loss"]
-        with self.files.log.open("ab") as log:
-            log.truncate(min(notes["log_size"], log.tell()))
+        self.best_loss = self.processes.share(notes["best_loss"])[0]  # by now every process has read the checkpoint
+        if self.writes:
+            checkpoint.path.replace(self.files.checkpoint)  # so that a damaged one does not take its place in turn
+        self._cut_log(notes["log_size"])
+
+    def _any(self, condition: bool) -> bool:
+        return any(self.processes.share(condition))
 
     def _heed_stop(self) -> None:
         """Within a spin-up or a free run no checkpoint is possible, so the last one stands."""
-        if self.stop:
+        if self._any(bool(self.stop)):
             raise InterruptedError
 
     def _check(self) -> None:
@@ -162,16 +178,25 @@ class Training:
         if self.best_loss is None or record["loss"] < self.best_loss:
             self.best_loss = record["loss"]
             origin = provenance(self.recipe, self.trainer, self.references.values(), self.inherited)
-            save_weights(self.files.weights, self.closure, origin)
+            if self.writes:
+                save_weights(self.files.weights, self.closure, origin, self.trainer.estimate.log_sigmas())
 
     def _save_checkpoint(self) -> None:
-        recipe = identity(self.recipe, self.trainer)
-        notes = {"recipe": recipe, "best_loss": self.best_loss, "log_size": self.files.log.stat().st_size}
-        save_checkpoint(self.files.checkpoint, self.trainer, notes)
+        self.trainer.crew.synchronise()
+        if self.writes:
+            recipe = identity(self.recipe, self.trainer)
+            notes = {"recipe": recipe, "best_loss": self.best_loss, "log_size": self.files.log.stat().st_size}
+            save_checkpoint(self.files.checkpoint, self.trainer, notes)
+
+    def _cut_log(self, size: int) -> None:
+        if self.writes:
+            with self.files.log.open("ab") as log:
+                log.truncate(min(size, log.tell()))
 
     def _log(self, kind: str, record: dict[str, Any]) -> dict[str, Any]:
-        with self.files.log.open("a") as log:
-            print(json.dumps({"kind": kind, **record}), file=log)
+        if self.writes:
+            with self.files.log.open("a") as log:
+                print(json.dumps({"kind": kind, **record}), file=log)
         return record
 
 
@@ -201,13 +226,6 @@ def _starting_weights(recipe: Recipe, own: Closure | None) -> tuple[Closure, Pro
     if closure is None or provenance is None:
         raise ValueError(f"model.start_from: {model.start_from!r} has no weights to train")
     return closure, provenance
-
-
-def _device(recipe: Recipe) -> torch.device:
-    name = recipe.training.device
-    if name == "cuda" and not torch.cuda.is_available():
-        raise ValueError("training.device: torch finds no GPU")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
 
 
 def _describe(record: dict[str, Any]) -> str:

@@ -1,23 +1,14 @@
-"""The equations of `velocity_vorticity` between two walls, where v = dy v = eta = 0, by the Chebyshev-tau method.
-
-One flow on the CPU that needs no gradient is stepped by `kernels`, from the same `pointwise` formulas and tables.
-"""
-
-from functools import cached_property
-from typing import TYPE_CHECKING
+"""The equations of `velocity_vorticity` between two walls, where v = dy v = eta = 0, by the Chebyshev-tau method."""
 
 import torch
 from torch import Tensor
 
-from eddywall.solver import kernels, pointwise
+from eddywall.solver import pointwise
 from eddywall.solver.flow import Flow
 from eddywall.solver.grid import Grid, along_y
 from eddywall.solver.time_scheme import SPALART_MOSER_ROGERS, Stage
-from eddywall.solver.velocity_vorticity import ImplicitSolve, TimeStep, VelocityVorticity
+from eddywall.solver.velocity_vorticity import ImplicitSolve, Planes, VelocityVorticity
 from eddywall.solver.wall_normal import TauBasis
-
-if TYPE_CHECKING:
-    from eddywall.solver.kernels.stepper import Stepper
 
 
 class Channel(VelocityVorticity):
@@ -25,9 +16,9 @@ class Channel(VelocityVorticity):
 
     def __init__(self, grid: Grid, flow: Flow) -> None:
         super().__init__(grid, flow, SPALART_MOSER_ROGERS)
-        assert isinstance(grid.axis.basis, TauBasis)
-        self.basis = grid.axis.basis
-        self.wall_slope, self.wall_source = grid.tensor(self.basis.wall_slope), grid.tensor(self.basis.wall_source)
+        basis = grid.axis.basis
+        assert isinstance(basis, TauBasis)
+        self.wall_slope, self.wall_source = grid.tensor(basis.wall_slope), grid.tensor(basis.wall_source)
 
     def state(self, velocity: Tensor) -> Tensor:
         """The state of a solenoidal velocity [3, ..., y, kz, kx], made to meet the wall conditions."""
@@ -38,30 +29,16 @@ class Channel(VelocityVorticity):
     def explicit_force(self, state: Tensor) -> Tensor:
         return self.advection(state, self.synthesis, self.grid.transpose)
 
-    def step(self, state: Tensor, time_step: TimeStep, force: Tensor | None = None) -> Tensor:
-        if self._is_fused(state, time_step[0].gain, *([] if force is None else [force])):
-            return self._stepper.step(state, time_step, force)
-        return super().step(state, time_step, force)
+    def planes(self) -> Planes:
+        return Planes(self.grid.axis.basis)
 
     def solve_viscous(self, state: Tensor, tendency: Tensor, previous: Tensor | None, solve: ImplicitSolve) -> Tensor:
         assert solve.wall_response is not None
         return self._clamp(super().solve_viscous(state, tendency, previous, solve), solve.wall_response)
 
-    def _velocity(self, state: Tensor) -> Tensor:
-        return self._stepper.velocity(state) if self._is_fused(state) else super()._velocity(state)
-
     def _implicit_solve(self, stage: Stage, dt: Tensor) -> ImplicitSolve:
         solve = super()._implicit_solve(stage, dt)
         return solve._replace(wall_response=self._wall_response(solve.gain / self.laplacian))
-
-    def _is_fused(self, state: Tensor, *others: Tensor) -> bool:
-        return state.ndim == 4 and kernels.accept(state, *others)
-
-    @cached_property
-    def _stepper(self) -> Stepper:
-        from eddywall.solver.kernels.stepper import Stepper
-
-        return Stepper(self)
 
     def _wall_response(self, gain: Tensor) -> Tensor:
         """`gain` over the wall slope that it gives to the wall source of the same parity."""

@@ -7,20 +7,27 @@ With N = (u - frame velocity) x curl u + force, and eta = dz u - dx w:
 
 The mean flow obeys the same Helmholtz equation as eta, so eta's empty (0, 0) mode holds U + i W.
 A state is the amplitudes of v and eta in the eigenbasis of the grid's y axis, as columns: [2, ..., amplitude, kz, kx].
+One flow on the CPU that needs no gradient is stepped by `kernels`, from the same `pointwise` formulas and tables.
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 
-from eddywall.solver import pointwise
+from eddywall.solver import kernels, pointwise
+from eddywall.solver.chebyshev import Array
 from eddywall.solver.cross import dealiased_cross
 from eddywall.solver.flow import Flow
 from eddywall.solver.grid import Grid, along_y
 from eddywall.solver.time_scheme import Scheme, Stage
 from eddywall.solver.transpose import Transpose
+from eddywall.solver.wall_normal import Eigenbasis
+
+if TYPE_CHECKING:
+    from eddywall.solver.kernels.stepper import Stepper
 
 
 class ImplicitSolve(NamedTuple):
@@ -33,6 +40,15 @@ class ImplicitSolve(NamedTuple):
 
 
 type TimeStep = tuple[ImplicitSolve, ...]
+
+
+class Planes(NamedTuple):
+    """The heights, symmetric about the centre, at which `kernels` evaluate `explicit_force`."""
+
+    basis: Eigenbasis
+    passive: int = 0  # so many at either end hold the velocity in the moving frame, and the others its advection
+    steady_force: Array | float = 0.0  # the amplitudes of a mean force along x
+    from_points: Array | None = None  # carries a force to these heights, unless they are the grid's
 
 
 class VelocityVorticity(ABC):
@@ -59,9 +75,14 @@ class VelocityVorticity(ABC):
     def explicit_force(self, state: Tensor) -> Tensor:
         """The terms of N that follow from the state, as columns."""
 
+    @abstractmethod
+    def planes(self) -> Planes | None:
+        """Nothing if the kernels cannot step this flow."""
+
     def velocity(self, state: Tensor) -> Tensor:
         """The velocity of a state, as columns: [3, ..., y, kz, kx]."""
-        velocity = self._velocity(state)
+        stepper = self._stepper_for(state)
+        velocity = self._velocity(state) if stepper is None else stepper.velocity(state)
         if self.grid.holds_mean:
             velocity[..., 0, 0].imag.zero_()
         return velocity
@@ -80,6 +101,8 @@ class VelocityVorticity(ABC):
 
     def step(self, state: Tensor, time_step: TimeStep, force: Tensor | None = None) -> Tensor:
         """Advance by one step, holding `force` (columns [3, ..., y, kz, kx]) fixed over the stages."""
+        if stepper := self._stepper_for(state, time_step[0].gain, *([] if force is None else [force])):
+            return stepper.step(state, time_step, force)
         previous = None
         for solve in time_step:
             explicit = self.explicit_force(state)
@@ -114,6 +137,15 @@ class VelocityVorticity(ABC):
             deficit = 1 - state[1, ..., 0, 0].real @ self.average
             state[1, ..., 0, 0] += deficit[..., None] * solve.drive_response
         return state
+
+    def _stepper_for(self, state: Tensor, *others: Tensor) -> Stepper | None:
+        return self._stepper if state.ndim == 4 and kernels.accept(state, *others) else None
+
+    @cached_property
+    def _stepper(self) -> Stepper | None:
+        from eddywall.solver.kernels.stepper import Stepper
+
+        return None if (planes := self.planes()) is None else Stepper(self, planes)
 
     def _velocity(self, state: Tensor) -> Tensor:
         v, eta = along_y(self.synthesis[0], state)

@@ -1,7 +1,7 @@
 """The wall-normal half of a stage, for one vector of modes at a time, whose whole columns stay in cache.
 
 Fields are flat in (kz, kx). The matrices are folded about the centre plane: each parity of the eigenbasis meets only
-half of the Gauss points, which halves the work.
+half of the points, which halves the work.
 """
 
 import inspect
@@ -15,9 +15,10 @@ from eddywall.solver import pointwise
 from eddywall.solver.kernels.compiler import INLINE, inlined, subroutine
 from eddywall.solver.kernels.lanes import load, prefetch, store, vectors, workspace, zero
 from eddywall.solver.time_scheme import Stage
+from eddywall.solver.wall_normal import TauBasis
 
 if TYPE_CHECKING:
-    from eddywall.solver.channel import Channel
+    from eddywall.solver.velocity_vorticity import Planes, VelocityVorticity
 
 PANEL = 4  # rows of a matrix product that are summed in registers at once
 
@@ -38,7 +39,7 @@ for _formula in vars(pointwise).values():
 
 
 class Tables(NamedTuple):
-    """`TauBasis` and `Flow` in the working precision."""
+    """An `Eigenbasis` and a `Flow` in the working precision."""
 
     synthesis: np.ndarray  # [derivative, parity, panels, amplitude, PANEL], for the lower half of the channel
     projection: np.ndarray  # [derivative, parity, panels, y, PANEL], from the lower half
@@ -46,7 +47,7 @@ class Tables(NamedTuple):
     eigenvalues: np.ndarray
     wall_slope: np.ndarray
     wall_source: np.ndarray
-    drive: np.ndarray  # the tendency of the mean flow under the pressure gradient
+    drive: np.ndarray  # the tendency of the mean flow under steady forces
     average: np.ndarray
     modes: np.ndarray  # [3, modes]: kx, kz, and one for the mean mode
     viscosity: np.floating
@@ -54,8 +55,8 @@ class Tables(NamedTuple):
     holds_flow_rate: bool
 
 
-def tables(channel: Channel) -> Tables:
-    grid, flow, basis = channel.grid, channel.flow, channel.basis
+def tables(equations: VelocityVorticity, planes: Planes) -> Tables:
+    grid, flow, basis = equations.grid, equations.flow, planes.basis
     ny, size = basis.synthesis.shape[1:]
     half, evens = (ny + 1) // 2, (size + 1) // 2
     kx, kz = (k.numpy().ravel() for k in torch.broadcast_tensors(grid.column_kx, grid.kz))
@@ -69,15 +70,17 @@ def tables(channel: Channel) -> Tables:
 
     # The centre point of an odd grid is its own mirror image, so folding counts it twice.
     projection = basis.projection[..., :half] / (1 + (np.arange(half) == ny // 2))
+    walls = (basis.wall_slope.sum(0), basis.wall_source.sum(1)) if isinstance(basis, TauBasis) else np.zeros((2, size))
+    drive = (flow.pressure_gradient or 0) * equations.uniform.numpy() + planes.steady_force
     return Tables(
         synthesis=panels(np.split(basis.synthesis[:, :half], [evens], axis=2)),
         projection=panels(np.split(projection, [evens], axis=1)),
         edges=(0, evens, size),
         eigenvalues=basis.eigenvalues.astype(real),
-        wall_slope=basis.wall_slope.sum(0).astype(real),
-        wall_source=basis.wall_source.sum(1).astype(real),
-        drive=((flow.pressure_gradient or 0) * channel.uniform).numpy(),
-        average=channel.average.numpy(),
+        wall_slope=walls[0].astype(real),
+        wall_source=walls[1].astype(real),
+        drive=drive.astype(real),
+        average=equations.average.numpy(),
         modes=np.stack([kx, kz, (kx == 0) & (kz == 0)]),
         viscosity=real(flow.viscosity),
         frame_velocity=real(flow.frame_velocity),
@@ -223,7 +226,7 @@ def finish_stage(
                 laplacian, gain = tables.eigenvalues[i] - k.k_squared, _get(gains[i], mode)
                 diffusion = tables.viscosity * laplacian
                 tendency = (
-                    pointwise.v_tendency(k, laplacian, divergence_slope[i], force_y[i]),
+                    pointwise.v_tendency(k, laplacian - is_mean, divergence_slope[i], force_y[i]),
                     curl[i] + tables.drive[i] * is_mean,
                 )
                 for variable in range(2):

@@ -4,7 +4,7 @@ import numpy as np
 
 from eddywall.solver.grid import Grid
 from eddywall.solver.kernels.lanes import lane_count, workspace
-from eddywall.solver.transpose import KX_AXIS, Y_AXIS
+from eddywall.solver.transpose import KX_AXIS
 
 COLUMNS, PLANES = 0, 1
 
@@ -17,9 +17,11 @@ class Exchange:
     `rows[component, y]`, and rank r's modes at this rank's heights at `pieces[y, component, r]`.
     """
 
-    def __init__(self, grid: Grid, dtype: np.dtype) -> None:
+    def __init__(self, grid: Grid, ny: int, dtype: np.dtype) -> None:
         self.comm, rank, lanes = grid.ranks.comm, grid.ranks.rank, lane_count(dtype)
-        heights, widths = (np.array(grid.transpose.lengths[axis]) for axis in (Y_AXIS, KX_AXIS))
+        blocks, widths = grid.ranks.split(ny), np.array(grid.transpose.lengths[KX_AXIS])
+        heights = np.array([block.stop - block.start for block in blocks])
+        self.y_block = blocks[rank]
         # An odd number of vectors between planes spreads a column over all the sets of the cache.
         strides = (-(-widths * grid.modes[2] // lanes) | 1) * lanes
         travels = np.arange(len(heights)) != rank

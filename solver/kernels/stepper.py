@@ -1,62 +1,71 @@
-"""A channel's time step from the compiled kernels."""
-
-from typing import TYPE_CHECKING
+"""A time step from the compiled kernels."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from eddywall.solver.grid import along_y
 from eddywall.solver.kernels import advection, as_array, columns
 from eddywall.solver.kernels.compiler import compiled
 from eddywall.solver.kernels.exchange import Exchange
 from eddywall.solver.kernels.lanes import aligned, lane_count, workspace
-from eddywall.solver.velocity_vorticity import TimeStep
-
-if TYPE_CHECKING:
-    from eddywall.solver.channel import Channel
+from eddywall.solver.velocity_vorticity import Planes, TimeStep, VelocityVorticity
 
 
 class Stepper:
-    """`Channel.step` and `Channel.velocity` for one flow on the CPU, without gradients. It serves one thread."""
+    """`step` and `velocity` for one flow on the CPU, without gradients. It serves one thread."""
 
-    def __init__(self, channel: Channel) -> None:
-        grid = channel.grid
+    def __init__(self, equations: VelocityVorticity, planes: Planes) -> None:
+        grid = equations.grid
         nx, self.ny, nz = grid.modes
         self.precision, self.plane = grid.dtype, (nz, grid.column_kx.shape[-1])
-        self.tables = columns.tables(channel)
+        self.tables, self.point_tables = (columns.tables(equations, each) for each in (planes, Planes(grid.axis.basis)))
+        self.from_points = None if planes.from_points is None else grid.tensor(planes.from_points)
         self.modes, self.dtype = self.tables.modes.shape[1], np.result_type(self.tables.modes, 1j)
-        self.exchange = Exchange(grid, self.dtype)
-        self.history = workspace((-(-self.modes // lane_count(self.dtype)), self.ny - 2, 2), self.dtype)
-        self.column_work = columns.scratch(self.ny, self.dtype)
+        heights, self.size = planes.basis.synthesis.shape[1:]
+        self.exchange = exchange = Exchange(grid, heights, self.dtype)
+        is_advected = np.pad(np.ones(heights - 2 * planes.passive, dtype=bool), planes.passive)
+        self.advected = exchange.pieces[is_advected[exchange.y_block]]
+        self.passive_means = exchange.rows[:3, ~is_advected & grid.holds_mean]
+        self.history = workspace((-(-self.modes // lane_count(self.dtype)), self.size, 2), self.dtype)
+        self.column_work = columns.scratch(max(heights, self.ny), self.dtype)
         self.plane_work = advection.prepare(nz, nx, self.dtype)
 
     def velocity(self, state: Tensor) -> Tensor:
         velocity = aligned((3, self.ny, *self.plane), self.dtype)
         rows = np.arange(3 * self.ny).reshape(3, self.ny) * self.modes
-        self._synthesise(self._flat(state, 2, self.ny - 2), velocity.ravel(), rows)
+        self._synthesise(self._flat(state, 2, self.size), velocity.ravel(), rows, self.point_tables)
         return torch.from_numpy(velocity)
 
     def step(self, state: Tensor, time_step: TimeStep, force: Tensor | None) -> Tensor:
-        exchange, size = self.exchange, self.ny - 2
+        exchange, size = self.exchange, self.size
         source, result = self._flat(state, 2, size), aligned((2, size, self.modes), self.dtype)
-        held = np.empty((0, 0, self.modes), self.dtype) if force is None else self._flat(force, 3, self.ny)
         cross_product = compiled(advection.cross_product, self.dtype)
         finish_stage = compiled(columns.finish_stage, self.dtype)
-        shared = (self.history, held, exchange.fields, exchange.rows, self.tables, self.column_work)
+        shared = (self.history, self._held(force), exchange.fields, exchange.rows, self.tables, self.column_work)
 
-        self._synthesise(source, exchange.fields, exchange.rows)
-        for solve in time_step:
-            assert solve.wall_response is not None
+        self._synthesise(source, exchange.fields, exchange.rows, self.tables)
+        for number, solve in enumerate(time_step, 1):
             exchange.to_planes()
-            cross_product(exchange.fields, exchange.pieces, exchange.kx_edges, *self.plane_work)
+            cross_product(exchange.fields, self.advected, exchange.kx_edges, *self.plane_work)
             exchange.to_columns()
-            tables = self._flat(solve.gain, size), self._flat(solve.wall_response, size), as_array(solve.drive_response)
-            finish_stage(source, result, solve.stage, tables, solve is time_step[-1], *shared)
+            exchange.fields.imag[self.passive_means] = 0  # elsewhere the transforms drop this part
+            gain = self._flat(solve.gain, size)
+            # Without wall conditions the response multiplies zeros, so any table will do.
+            response = gain if solve.wall_response is None else self._flat(solve.wall_response, size)
+            tables = gain, response, as_array(solve.drive_response)
+            finish_stage(source, result, solve.stage, tables, number == len(time_step), *shared)
             source = result
         return torch.from_numpy(result.reshape(state.shape))
 
-    def _synthesise(self, state: np.ndarray, fields: np.ndarray, rows: np.ndarray) -> None:
-        compiled(columns.synthesise, self.dtype)(state, fields, rows, self.tables, self.column_work)
+    def _held(self, force: Tensor | None) -> np.ndarray:
+        if force is None:
+            return np.empty((0, 0, self.modes), self.dtype)
+        held = self._flat(force, 3, self.ny)
+        return held if self.from_points is None else as_array(along_y(self.from_points, force).flatten(-2))
+
+    def _synthesise(self, state: np.ndarray, fields: np.ndarray, rows: np.ndarray, tables: columns.Tables) -> None:
+        compiled(columns.synthesise, self.dtype)(state, fields, rows, tables, self.column_work)
 
     def _flat(self, field: Tensor, *leading: int) -> np.ndarray:
         """[*leading, kz, kx] as [*leading, mode]. Kernels check no bounds, so a field of another grid stops here."""

@@ -7,6 +7,7 @@ wall-normal vorticity, so the equations are those of `velocity_vorticity`. Advec
 directions. The penalty is inside the projection and inside each stage, so the walls do not depend on dt.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,7 +16,8 @@ from eddywall.solver.grid import along_y
 from eddywall.solver.periodic.grid import PeriodicGrid
 from eddywall.solver.time_scheme import SPALART_MOSER_ROGERS, Scheme
 from eddywall.solver.transpose import Transpose
-from eddywall.solver.velocity_vorticity import VelocityVorticity
+from eddywall.solver.velocity_vorticity import Planes, VelocityVorticity
+from eddywall.solver.wall_normal import Eigenbasis
 
 
 class PeriodicBox(VelocityVorticity):
@@ -29,7 +31,7 @@ class PeriodicBox(VelocityVorticity):
         super().__init__(grid, flow, scheme)
         (nx, ny, _), ranks = grid.modes, grid.ranks
         planes = 3 * ((ny - 1) // 2) + 1  # on which products do not alias
-        fine = grid.axis.basis_on(planes)
+        self.fine = fine = grid.axis.basis_on(planes)
         self.fine_synthesis = grid.tensor(fine.synthesis)
         self.coarsen = grid.tensor(grid.axis.basis.synthesis[0] @ fine.projection[0])
         self.fine_transpose = Transpose(ranks, ranks.split(planes), ranks.split(nx // 2))
@@ -41,3 +43,18 @@ class PeriodicBox(VelocityVorticity):
     def explicit_force(self, state: Tensor) -> Tensor:
         advection = along_y(self.coarsen, self.advection(state, self.fine_synthesis, self.fine_transpose))
         return torch.addcmul(advection, self.viscosity, self.grid.penalty(self.velocity(state)), value=-1)
+
+    def planes(self) -> Planes | None:
+        """The dealiased heights, and outside them the grid's own in and near each wall, which feel the penalty."""
+        if self.grid.obstacles is not None:
+            return None
+        axis, fine, basis = self.grid.axis, self.fine, self.grid.axis.basis
+        lower = np.flatnonzero((axis.mask > torch.finfo(self.grid.dtype).eps ** 2) & (axis.points <= 0))
+        upper = len(axis.points) - 1 - lower[::-1]
+        drag = -basis.projection * axis.mask * self.flow.viscosity / axis.penetration**2
+        shared = drag / (1 + (axis.points == 0))  # a centre point belongs to both walls
+        synthesis = np.concatenate([basis.synthesis[:, lower], fine.synthesis, basis.synthesis[:, upper]], axis=1)
+        projection = np.concatenate([shared[..., lower], fine.projection, shared[..., upper]], axis=2)
+        from_points = np.pad(fine.synthesis[0] @ basis.projection[0], ((len(lower), len(lower)), (0, 0)))
+        steady_force = self.flow.frame_velocity * drag[0].sum(1)
+        return Planes(Eigenbasis(basis.eigenvalues, synthesis, projection), len(lower), steady_force, from_points)

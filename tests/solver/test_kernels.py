@@ -6,12 +6,15 @@ import pytest
 import torch
 
 from eddywall.solver import kernels
-from eddywall.solver.channel import Channel
 from eddywall.solver.cross import dealiased_cross
+from eddywall.solver.engine import equations_on
 from eddywall.solver.flow import Flow
 from eddywall.solver.fourier import to_grid, to_modes
 from eddywall.solver.grid import Grid
+from eddywall.solver.periodic.axis import PeriodicAxis
+from eddywall.solver.periodic.grid import PeriodicGrid
 from eddywall.solver.ranks import Ranks
+from eddywall.solver.time_scheme import SPALART_MOSER_ROGERS, euler
 
 PRECISIONS = pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 FLOWS = {"flow rate": Flow(1e-2), "pressure gradient": Flow(1e-2, pressure_gradient=0.3, frame_velocity=0.4)}
@@ -33,16 +36,17 @@ def noise(*shape, dtype):
     return torch.randn(shape, dtype=dtype, generator=torch.Generator().manual_seed(0))
 
 
-def rough_flow(modes, flow, dtype, ranks=None):
+def rough_flow(modes, flow, dtype, ranks=None, axis=None, scheme=SPALART_MOSER_ROGERS):
     """A channel, a state with energy in every mode, and a force."""
     nx, ny, nz = modes
-    channel = Channel(Grid(modes, (5.0, 2.0), dtype=dtype, ranks=ranks), flow)
+    grid = (PeriodicGrid if axis else Grid)(modes, (5.0, 2.0), axis=axis, dtype=dtype, ranks=ranks)
+    channel = equations_on(grid, flow, scheme)
     velocity, force = eagerly(to_modes, noise(2, 3, ny, nz, nx, dtype=dtype))[..., channel.grid.kx_block]
     return channel, channel.state(velocity), force
 
 
-def assert_steps_agree(modes, flow, dtype, ranks=None):
-    channel, state, force = rough_flow(modes, flow, dtype, ranks)
+def assert_steps_agree(modes, flow, dtype, ranks=None, **periodic):
+    channel, state, force = rough_flow(modes, flow, dtype, ranks, **periodic)
     time_step = channel.time_step(1e-2)
     assert_paths_agree(channel.velocity, state, roundings=300)
     assert_paths_agree(channel.step, state, time_step, force, roundings=300)
@@ -75,6 +79,17 @@ def test_transforms_take_views_and_empty_batches():
 )
 def test_step_matches_the_eager_solver(modes, flow, dtype):
     assert_steps_agree(modes, flow, dtype)
+
+
+@PRECISIONS
+@pytest.mark.parametrize("flow", FLOWS.values(), ids=FLOWS)
+@pytest.mark.parametrize(
+    ("ny", "walls", "scheme"),
+    [(40, (2, 0.02), SPALART_MOSER_ROGERS), (13, (3, 0.15), euler(3)), (8, (), euler(2))],
+    ids=["sharp walls", "walls that reach the centre", "no walls"],
+)
+def test_a_penalized_step_matches_the_eager_solver(ny, walls, scheme, flow, dtype):
+    assert_steps_agree((12, ny, 10), flow, dtype, axis=PeriodicAxis(ny, *walls), scheme=scheme)
 
 
 @PRECISIONS
@@ -130,3 +145,6 @@ if __name__ == "__main__":
 
     for modes in [(44, 17, 20), (6, 8, 6)]:
         assert_steps_agree(modes, FLOWS["flow rate"], torch.float64, Ranks(MPI.COMM_WORLD))
+        assert_steps_agree(
+            modes, FLOWS["flow rate"], torch.float64, Ranks(MPI.COMM_WORLD), axis=PeriodicAxis(modes[1], 2, 0.02)
+        )

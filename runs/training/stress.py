@@ -4,8 +4,8 @@ import json
 import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, redirect_stdout
-from dataclasses import dataclass, fields
+from contextlib import ExitStack
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +13,17 @@ import numpy as np
 import torch
 
 from eddywall.closure.catalogue import load_closure
-from eddywall.closure.operators.processes import Processes, process_group
 from eddywall.closure.pou_mor.stress import Architecture, PouMorStress
-from eddywall.closure.training.checkpoint import newest_sound_checkpoint, previous, save_checkpoint
+from eddywall.closure.training.checkpoint import newest_sound_checkpoint, save_checkpoint
 from eddywall.closure.training.data_set import open_data_set
 from eddywall.closure.training.goals import Errors
 from eddywall.closure.training.trainer import Method, Trainer
 from eddywall.closure.training.trajectories import Trajectory
 from eddywall.closure.weights import Provenance, save_weights
 from eddywall.postprocess.references import load_reference
-from eddywall.runs.driver.folder import locked_file
-from eddywall.runs.driver.stopping import StopRequest
-from eddywall.runs.launch import require_one_rank, together
 from eddywall.runs.recipe import Recipe, load_recipe
 from eddywall.runs.training.provenance import changed_keys, identity, provenance
+from eddywall.runs.training.session import Session, training_session
 from eddywall.solver.closure import Closure
 
 CHECKPOINT_SECONDS = 60.0
@@ -50,62 +47,22 @@ def train(
     closure: Closure | None = None,
 ) -> None:
     """`eddywall train`, on POU-MOR or your own `closure`. `out` holds the weights that did best in a free run."""
-    require_one_rank("train")
-    settings, files = load_recipe(recipe, overrides), Files(Path(out))
-    stop = StopRequest(settings.training.wall_clock_limit)
-    with process_group(settings.training.device) as processes, ExitStack() as held:
-        with together(processes):
-            if processes.rank == 0:
-                held.enter_context(locked_file(files.weights, print))
-            is_resumed = files.is_resumed(resume=resume)
-        if processes.rank > 0:
-            held.enter_context(redirect_stdout(None))
+    settings = load_recipe(recipe, overrides)
+    device, time_limit = settings.training.device, settings.training.wall_clock_limit
+    with training_session(out, device, time_limit, resume=resume) as session, ExitStack() as held:
         held.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)  # the trainer gives each core a batch of its own
-        training = Training(settings, files, stop, list(_trajectories(settings, held)), closure, processes)
-        try:
-            with stop.listening():
-                training.run(resume=is_resumed)
-        except InterruptedError:
-            print("Stopped. Add --resume to go on.")
-
-
-@dataclass(frozen=True)
-class Files:
-    weights: Path
-
-    @property
-    def log(self) -> Path:
-        return self.weights.with_name(self.weights.name + ".log.jsonl")
-
-    @property
-    def checkpoint(self) -> Path:
-        return self.weights.with_name(self.weights.name + ".checkpoint")
-
-    def is_resumed(self, *, resume: bool) -> bool:
-        """Whether there is a training here to go on with."""
-        found = [path for path in (self.weights, self.checkpoint, previous(self.checkpoint)) if path.exists()]
-        if found and not resume:
-            raise ValueError(f"{found[0]} exists: pass --resume to go on with it, or choose another --out")
-        if found == [self.weights]:
-            raise FileNotFoundError(f"there is no training to resume: {self.checkpoint} is missing")
-        return bool(found)
+        Training(settings, session, list(_trajectories(settings, held)), closure).run(resume=session.is_resumed)
 
 
 class Training:
     """The loop around a `Trainer`: it logs, keeps checkpoints, and picks the weights."""
 
     def __init__(
-        self,
-        recipe: Recipe,
-        files: Files,
-        stop: StopRequest,
-        trajectories: Sequence[Trajectory],
-        own: Closure | None,
-        processes: Processes,
+        self, recipe: Recipe, session: Session, trajectories: Sequence[Trajectory], own: Closure | None
     ) -> None:
-        self.recipe, self.files, self.stop, self.processes = recipe, files, stop, processes
-        self.writes = processes.rank == 0
+        self.recipe, self.files, self.stop, self.processes = recipe, session.files, session.stop, session.processes
+        self.writes = self.processes.rank == 0
         self.references = {name: load_reference(name) for name in recipe.reference_names}
         torch.manual_seed(recipe.seed)
         self.closure, self.inherited = _starting_weights(recipe, own)
@@ -113,7 +70,12 @@ class Training:
         settings["tolerances"] = tuple(recipe.tolerances.model_dump()[name] for name in Errors._fields)
         flows = recipe.training_flows(self.references)
         self.trainer = Trainer(
-            self.closure, flows, Method(**settings), trajectories=trajectories, seed=recipe.seed, processes=processes
+            self.closure,
+            flows,
+            Method(**settings),
+            trajectories=trajectories,
+            seed=recipe.seed,
+            processes=self.processes,
         )
         self.best_loss: float | None = None
 

@@ -7,21 +7,27 @@ from typing import Any
 from torch import Tensor
 
 from eddywall.closure.operators.architecture import Architecture
+from eddywall.closure.operators.domain import MaskedOperator, Operator
 from eddywall.closure.operators.network import NeuralOperator
 from eddywall.closure.weights_file import read_weights, write_weights
 
 
-def save_operator(path: str | Path, operator: NeuralOperator, notes: Mapping[str, Any] | None = None) -> None:
-    """The weights, the scalings, the architecture and any JSON `notes`."""
-    header = {"architecture": operator.architecture.model_dump(), "notes": notes or {}}
+def save_operator(path: str | Path, operator: Operator, notes: Mapping[str, Any] | None = None) -> None:
+    """The weights, the scalings, the architecture, any mask and any JSON `notes`."""
+    header: dict[str, Any] = {"architecture": operator.architecture.model_dump(), "notes": notes or {}}
+    if isinstance(operator, MaskedOperator):
+        header["extension_order"] = operator.order
     write_weights(Path(path), "operator", operator.state_dict(), header)
 
 
-def load_operator(path: str | Path) -> NeuralOperator:
+def load_operator(path: str | Path) -> Operator:
     """On the CPU, ready to evaluate."""
     tensors, header = read_weights(Path(path), "operator")
     try:
-        return restore_operator(header["architecture"], tensors)
+        mask = tensors.pop("mask", None)
+        own = {name.removeprefix("operator."): each for name, each in tensors.items()}
+        network = restore_operator(header["architecture"], own)
+        return network if mask is None else MaskedOperator(network, mask, header["extension_order"]).eval()
     except (KeyError, ValueError, RuntimeError) as error:
         raise ValueError(f"{path} is damaged: its header and its weights do not make an operator") from error
 

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from eddywall.closure.operators.processes import Processes, choose_device
 from eddywall.closure.operators.schedule import Schedule
+from eddywall.closure.operators.symmetries import Symmetries
 from eddywall.closure.operators.trainer import Trainer
 
 type Pairs = tuple[Tensor, Tensor]  # inputs and outputs
@@ -40,6 +41,7 @@ def supervised_trainer(
     schedule: Schedule,
     *,
     mask: Tensor | None = None,
+    symmetries: Symmetries | None = None,
     processes: Processes | None = None,
     **options: Any,
 ) -> Trainer:
@@ -47,10 +49,18 @@ def supervised_trainer(
     processes = processes or Processes(choose_device())
     inputs, outputs, held_inputs, held_outputs = (each.to(processes.device) for each in (*training, *validation))
     inside = None if mask is None else mask.to(processes.device)
+    orders = (symmetries or Symmetries()).orders(inputs.shape[2:], mask).to(processes.device)
+
+    def batch(fields: Tensor, indices: Tensor) -> Tensor:
+        if len(orders) == 1:
+            return fields[indices]
+        chosen = fields[indices // len(orders)]
+        return chosen.flatten(2).take_along_dim(orders[indices % len(orders), None], dim=2).view_as(chosen)
+
     return Trainer(
         model,
-        lambda model, indices: relative_errors(model(inputs[indices]), outputs[indices], inside).mean(),
-        len(inputs),
+        lambda model, indices: relative_errors(model(batch(inputs, indices)), batch(outputs, indices), inside).mean(),
+        len(inputs) * len(orders),
         schedule,
         validate=lambda model: mean_error(model, (held_inputs, held_outputs), inside),
         processes=processes,

@@ -1,0 +1,99 @@
+"""`eddywall train` for an operator between a user's arrays."""
+
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from eddywall.closure.operators.fitting import held_out, prepare_fit
+from eddywall.closure.operators.network import weight_count
+from eddywall.closure.operators.storage import save_operator
+from eddywall.closure.operators.supervised import Pairs, mean_error
+from eddywall.closure.operators.trainer import Record, Trainer
+from eddywall.closure.tensor_file import tensors_sha256
+from eddywall.postprocess.files import replace_text
+from eddywall.runs import RECIPES
+from eddywall.runs.settings import load_settings
+from eddywall.runs.training.operator_recipe import OperatorRecipe
+from eddywall.runs.training.session import Session, training_session
+
+LOG_FORMAT_VERSION = 1
+
+
+def train(recipe: str | Path, out: str | Path, overrides: Sequence[str] = (), *, resume: bool = False) -> None:
+    """`out` holds the weights that did best in validation. Only they see the test files, once."""
+    settings = load_settings(OperatorRecipe, recipe, overrides, RECIPES)
+    data, dimensions = settings.data, len(settings.model.modes)
+    mask = data.read_mask(dimensions)
+    pairs = data.read_pairs(data.train, dimensions, mask)
+    tests = {name: _like(pairs, name, data.read_pairs(name, dimensions, mask)) for name in data.test}
+    training, validation = held_out(pairs, data.validation_share)
+    with training_session(out, settings.training.device, settings.training.wall_clock_limit, resume=resume) as session:
+        operator, trainer = prepare_fit(
+            settings.model,
+            training,
+            validation,
+            settings.training.schedule,
+            mask=mask,
+            extension_order=data.extension_order,
+            symmetries=settings.symmetries,
+            processes=session.processes,
+            checkpoint=session.files.checkpoint,
+            identity=_identity(settings, pairs, mask),
+        )
+        print(f"Training {weight_count(operator)} weights on {session.processes.device}")
+        print(
+            f"Inputs {list(training[0].shape)}, outputs {list(training[1].shape)}; {len(validation[0])} more validate"
+        )
+        best = _run(trainer, session)
+        if session.processes.rank == 0:
+            scores = {name: mean_error(operator.eval(), each, mask) for name, each in tests.items()}
+            save_operator(out, operator, {"recipe": settings.model_dump(), "best": best, "test": scores})
+            _write_log(session.files.log, trainer, scores)
+            print(
+                f"{out} holds the weights of step {best['step']}, with a validation error of {best['validation']:.4g}"
+            )
+            for name, error in scores.items():
+                print(f"Test error on {name}: {error:.4g}")
+
+
+def _run(trainer: Trainer, session: Session) -> Record:
+    first, started = trainer.step, time.monotonic()
+
+    def report(record: Record) -> None:
+        left = (time.monotonic() - started) / (trainer.step - first) * (trainer.schedule.steps - trainer.step)
+        errors = f"training {record['loss']:.4g}, validation {record['validation']:.4g}"
+        print(f"step {trainer.step}: {errors}, {left / 60:.1f} min left", flush=True)
+        if session.processes.rank == 0:
+            _write_log(session.files.log, trainer, {})
+
+    return trainer.run(stop=session.stop, report=report)
+
+
+def _like(training: Pairs, name: str, test: Pairs) -> Pairs:
+    expected, found = ([each.shape[1] for each in pairs] for pairs in (training, test))
+    if found != expected:
+        raise ValueError(f"data.test: {name} has {found} input and output channels, but data.train has {expected}")
+    return test
+
+
+def _identity(settings: OperatorRecipe, pairs: Pairs, mask: Tensor | None) -> dict[str, Any]:
+    """What must be the same for a training to resume. The files may move."""
+    tables = settings.model_dump(
+        include={"model": True, "symmetries": True, "data": {"extension_order", "validation_share"}}
+    )
+    arrays = {"inputs": pairs[0], "outputs": pairs[1]} | ({} if mask is None else {"mask": mask})
+    keys = {f"{table}.{key}": value for table, values in tables.items() for key, value in values.items()}
+    return keys | {"data.train": tensors_sha256(arrays)}
+
+
+def _write_log(path: Path, trainer: Trainer, scores: dict[str, float]) -> None:
+    lines = [
+        {"kind": "operator", "format_version": LOG_FORMAT_VERSION},
+        *({"kind": "training", **record} for record in trainer.history),
+        *({"kind": "test", "file": name, "error": error} for name, error in scores.items()),
+    ]
+    replace_text(path, "".join(json.dumps(line) + "\n" for line in lines))

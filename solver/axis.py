@@ -33,6 +33,9 @@ class Axis(ABC):
     def is_fluid(self) -> np.ndarray:
         return abs(self.points) < 1
 
+    def viscous_wall_stress(self, viscosity: float, mean_u: Array) -> float:
+        return viscosity * (self.wall_slope @ mean_u)
+
     @property
     @abstractmethod
     def basis(self) -> Eigenbasis: ...

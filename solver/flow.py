@@ -26,6 +26,11 @@ class Flow:
         return cls(viscosity=friction_velocity / re_tau, pressure_gradient=friction_velocity**2)
 
 
+def law_of_the_wall(y_plus: np.ndarray) -> np.ndarray:
+    """U+, by Reichardt's formula."""
+    return np.log1p(0.41 * y_plus) / 0.41 + 7.8 * (1 - np.exp(-y_plus / 11) - y_plus / 11 * np.exp(-y_plus / 3))
+
+
 def estimated_bulk_velocity(re_tau: float) -> float:
     """U_b / u_tau from the logarithmic friction law, or the laminar law where that gives less."""
     return min(2.48 * math.log(max(re_tau, 1.0)) + 2.83, re_tau / 3)

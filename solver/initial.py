@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from eddywall.solver import chebyshev
-from eddywall.solver.flow import Flow, estimated_friction_reynolds
+from eddywall.solver.flow import Flow, estimated_friction_reynolds, law_of_the_wall
 from eddywall.solver.grid import Grid
 
 # In wall units. Stronger eddies, or no wake, flatten the outer profile, which then takes over 100 h / U_b to recover.
@@ -34,10 +34,8 @@ def turbulent_start(grid: Grid, flow: Flow, seed: int) -> Tensor:
 
 
 def _mean_profile(y: np.ndarray, re_tau: float) -> np.ndarray:
-    """Reichardt's law of the wall, in a wall distance that is smooth across the centre, plus a wake."""
-    y_plus = re_tau * (1 - y**2) / 2
-    inner = np.log1p(0.41 * y_plus) / 0.41 + 7.8 * (1 - np.exp(-y_plus / 11) - y_plus / 11 * np.exp(-y_plus / 3))
-    return inner + WAKE * (1 - y**2) ** 2
+    """The law of the wall, in a wall distance that is smooth across the centre, plus a wake."""
+    return law_of_the_wall(re_tau * (1 - y**2) / 2) + WAKE * (1 - y**2) ** 2
 
 
 def _eddies(grid: Grid, seed: int) -> np.ndarray:

@@ -3,14 +3,18 @@
 import importlib.util
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 
-from eddywall.closure.catalogue import load_closure
+from eddywall.closure.catalogue import is_corrector, load_closure, weights_path
+from eddywall.closure.corrector.simulation import CorrectedSimulation
+from eddywall.closure.corrector.storage import Corrector
 from eddywall.closure.weights import Provenance, unrecorded_training
+from eddywall.runs.driver.corrected import open_corrector
 from eddywall.runs.driver.state import Contents
 from eddywall.runs.launch import RunError, together
 from eddywall.runs.schema import Case, load_case
@@ -36,6 +40,7 @@ class Parts(NamedTuple):
     closure: Closure | None
     training: Provenance | None
     contents: Contents
+    corrector: Corrector | None
 
 
 def gather_parts(
@@ -53,26 +58,31 @@ def gather_parts(
         case = load_case(name_or_path, overrides)
         if closure is not None or weights is not None:
             case = case.with_closure(model=str(weights or type(closure).__name__))
-        device = choose_device(case, local_rank)
+        device, corrector = choose_device(case, local_rank), None
+        with _naming_the_closure():
+            if closure is not None and weights is None:
+                if case.closure.members or case.closure.draw:
+                    raise ValueError("only a weights file holds a posterior to draw from")
+                training: Provenance | None = unrecorded_training(closure)
+            elif closure is None and is_corrector(case.closure.model):
+                case, corrector, training = open_corrector(case, weights_path(case.closure.model))
+            else:
+                if case.closure.members:
+                    load_closure(case.closure.model, closure, draw=1)
+                closure, training = load_closure(case.closure.model, closure, draw=case.closure.draw)
         check_feasible(case, ranks, local_size, device)
-        if closure is not None and weights is None:
-            if case.closure.members or case.closure.draw:
-                raise ValueError("closure: only a weights file holds a posterior to draw from")
-            training: Provenance | None = unrecorded_training(closure)
-        else:
-            if case.closure.members:
-                case_closure(case.with_closure(draw=1), closure)
-            closure, training = case_closure(case, closure)
         start = case.start_from and Path(case.start_from).name
         contents = Contents(training.sha256 if training else None, case.walls.mask_identity(), start)
     if len(set(ranks.share(contents.closure_sha256))) > 1:
         raise RunError("the closure has other weights on each rank: load them from one file, or give torch one seed")
-    return Parts(case, device, closure, training, contents)
+    return Parts(case, device, closure, training, contents, corrector)
 
 
 def member_parts(parts: Parts, draw: int) -> Parts:
     """One member of the ensemble that `parts` asks for."""
     case = parts.case.with_closure(members=None, draw=draw)
+    if parts.corrector is not None:
+        return parts._replace(case=case)
     closure, training = case_closure(case, parts.closure)
     if training is None or training.sha256 != parts.contents.closure_sha256:
         raise ValueError(f"closure.model: {case.closure.model} has changed since this run began")
@@ -81,6 +91,9 @@ def member_parts(parts: Parts, draw: int) -> Parts:
 
 def build_simulation(parts: Parts, ranks: Ranks) -> Simulation:
     """Its velocity is yet to be set."""
+    if parts.corrector is not None:
+        draw, dtype = parts.case.closure.draw, getattr(torch, parts.case.solver.precision)
+        return CorrectedSimulation(parts.corrector, draw, ranks=ranks, dtype=dtype, device=parts.device)
     return Simulation(build_engine(parts.case, ranks, parts.device), parts.closure)
 
 
@@ -141,11 +154,17 @@ def _host_memory() -> int:
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *map(int, filter(str.isdigit, limits))])
 
 
-def case_closure(case: Case, into: Closure | None = None) -> tuple[Closure | None, Provenance | None]:
+@contextmanager
+def _naming_the_closure() -> Iterator[None]:
     try:
-        return load_closure(case.closure.model, into, draw=case.closure.draw)
+        yield
     except (ValueError, OSError) as error:
         raise ValueError(f"closure.model: {error}") from error
+
+
+def case_closure(case: Case, into: Closure | None = None) -> tuple[Closure | None, Provenance | None]:
+    with _naming_the_closure():
+        return load_closure(case.closure.model, into, draw=case.closure.draw)
 
 
 def build_engine(case: Case, ranks: Ranks, device: torch.device) -> Engine:

@@ -22,7 +22,7 @@ def wall_shear_stress(
     axis: Axis, viscosity: float, mean_u: np.ndarray, subgrid_xy: np.ndarray, obstacle_slope: float
 ) -> float:
     """nu dU/dy - tau_xy, averaged over both walls, with the drag on any obstacles."""
-    return float(viscosity * (axis.wall_slope @ mean_u + obstacle_slope) - axis.wall_flux @ subgrid_xy)
+    return float(axis.viscous_wall_stress(viscosity, mean_u) + viscosity * obstacle_slope - axis.wall_flux @ subgrid_xy)
 
 
 class Reading(NamedTuple):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from eddywall.closure.corrector.simulation import CorrectedSimulation
 from eddywall.closure.pou_mor.stress import PouMorStress
 from eddywall.closure.weights import Provenance as Training
 from eddywall.postprocess.files import replace_text
@@ -36,6 +37,10 @@ OBSTACLES = (
     "the channel holds obstacles: the wall stress includes their drag, profiles average over solid and fluid alike, "
     "and a score against a smooth channel measures their effect as well as any error"
 )
+CORRECTED = (
+    "a state corrector supplies drag and drive as one, so the wall stress, Re_tau and skin friction are estimates from "
+    "the law of the wall in the first cell, and the subgrid stress is unknown"
+)
 UNRECORDED = "the closure's weights do not say what they were fitted to, so a score shown as held out may not be"
 
 
@@ -52,6 +57,7 @@ class Results:
         has_weights = self.closure is not None and bool(list(self.closure.parameters()))
         is_unrecorded = has_weights and self.training is not None and not self.training.references
         notes = [*[UNRECORDED] * is_unrecorded, *[OBSTACLES] * bool(self.run.case.walls.mask)]
+        notes += [CORRECTED] * isinstance(self.run.simulation, CorrectedSimulation)
         return [*self._range_warnings(), *notes, *self.run.warnings]
 
     def _range_warnings(self) -> list[str]:
@@ -120,6 +126,9 @@ class Results:
 
     def _gates(self, wall_shear_stress: float) -> Gates | None:
         """The walls take the gates of the nearest point, since a polynomial would overshoot 0 and 1."""
+        if isinstance(self.run.simulation, CorrectedSimulation):
+            names, weights = self.run.simulation.gate_profile()
+            return Gates(names=names, weights=weights)
         if not isinstance(self.closure, PouMorStress):
             return None
         names, weights = self.closure.gate_profile(self.grid, self.flow, math.sqrt(abs(wall_shear_stress)))

@@ -45,10 +45,8 @@ def test_a_module_runs_as_its_name_does(run, case_file, summary, assert_same_sta
     run(tmp_path / "name", "closure.model=vreman")
     api.run(case_file, tmp_path / "module", closure=Vreman())
     assert_same_statistics(tmp_path / "name", tmp_path / "module")
-    assert (summary(tmp_path / "module")["case"]["closure"], summary(tmp_path / "module")["warnings"]) == (
-        {"model": "Vreman"},
-        [],
-    )
+    assert summary(tmp_path / "module")["case"]["closure"]["model"] == "Vreman"
+    assert summary(tmp_path / "module")["warnings"] == []
 
 
 def test_weights_of_unknown_origin_are_noted_and_may_not_change(case_file, summary, tmp_path):

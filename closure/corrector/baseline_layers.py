@@ -60,4 +60,4 @@ class WaveletLayer(nn.Module):
     def forward(self, field: Tensor) -> Tensor:
         bands = self.analysis(field).unflatten(5, (2, -1)).unflatten(4, (2, -1))
         mixed = torch.einsum("ebiypzqx,ypqeio->eboypzqx", bands, self.weight).flatten(6).flatten(4, 5)
-        return nn.functional.gelu(self.pointwise(field, plus=self.synthesis(mixed)))
+        return nn.functional.gelu(self.pointwise(field) + self.synthesis(mixed))

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,20 @@ def mpirun():
         if check and result.returncode != 0:
             pytest.fail(f"mpirun ended with status {result.returncode}\n{result.stdout}\n{result.stderr}")
         return result
+
+    return run
+
+
+@pytest.fixture
+def torchrun():
+    """`torchrun(*arguments)` runs two processes on this machine under the real launcher, and returns their output."""
+
+    def run(*arguments):
+        launcher = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+        command = ["timeout", "200", *launcher, "--nproc-per-node", "2", *map(str, arguments)]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
     return run
 

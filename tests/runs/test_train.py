@@ -3,7 +3,6 @@
 import json
 import shutil
 import signal
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -140,7 +139,7 @@ def test_training_through_the_penalized_solver(train, run, summary, inputs, tmp_
         assert is_warned == (backend == "torch")
 
 
-def test_a_posterior_resumes_exactly_and_two_processes_train_the_same_one(train, inputs, tmp_path):
+def test_a_posterior_resumes_exactly_and_two_processes_train_the_same_one(train, torchrun, inputs, tmp_path):
     flows = "flows=[{ modes = [8, 12, 8], box = [3.0, 1.5] }, { modes = [6, 12, 8], box = [3.0, 1.5] }]"
     keys = (flows, following(inputs / "set.h5"), "training.prior_sigma=0.1", "training.iterations=4")
     train(tmp_path / "alone", *keys)
@@ -149,8 +148,7 @@ def test_a_posterior_resumes_exactly_and_two_processes_train_the_same_one(train,
     train(tmp_path / "shared", *keys)
     (tmp_path / "shared.checkpoint").unlink()  # the one before is of the third iteration
     command = ["eddywall", "train", inputs / "recipe.toml", "--out", tmp_path / "shared", "--resume"]
-    launcher = ["torchrun", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", "--no-python"]
-    subprocess.run([*launcher, *command, *(f"--set={each}" for each in keys)], check=True, timeout=200)
+    torchrun("--no-python", *command, *(f"--set={each}" for each in keys))
     assert Path(f"{tmp_path}/shared.log.jsonl").read_text() == Path(f"{tmp_path}/alone.log.jsonl").read_text()
     alone, shared = (load_file(tmp_path / f"{name}.checkpoint") for name in ("alone", "shared"))
     torch.testing.assert_close(shared, alone, rtol=0, atol=0)

@@ -22,6 +22,16 @@ type Stopped = Callable[[], bool]
 
 
 @dataclass(frozen=True)
+class Asking:
+    """The trainer asks by truth value whether to stop."""
+
+    stopped: Stopped
+
+    def __bool__(self) -> bool:
+        return self.stopped()
+
+
+@dataclass(frozen=True)
 class DataSet:
     name: str
     settings: Table  # all that the data depend on, as JSON

@@ -46,10 +46,15 @@ class NetworkMultiplier(nn.Module):
         self.network = perceptron(len(self.modes) + 1, hidden, 2 * math.prod(self.size), architecture.experts)
 
     def forward(self, modes: tuple[int, ...]) -> Tensor:
-        like = self.network[-1].bias
-        both = self.network(_features(modes, self.modes, like.dtype, like.device))
-        at_k, at_minus_k = both.unflatten(2, (2, *self.size)).permute(1, 2, 5, 0, 3, 4)
-        return torch.stack([at_k[0] + at_minus_k[0], at_k[1] - at_minus_k[1]]) / (2 * math.sqrt(self.size[0]))
+        """The last layer is linear, so the even and odd parts are taken before it, where they are small."""
+        *layers, last = self.network
+        hidden = _features(modes, self.modes, last.bias.dtype, last.bias.device)
+        for layer in layers:
+            hidden = layer(hidden)
+        at_k, at_minus_k = nn.functional.pad(hidden, (0, 0, 0, 1), value=1.0).unbind(1)  # the ones take the bias
+        parts = torch.stack([at_k + at_minus_k, at_k - at_minus_k]) / (2 * math.sqrt(self.size[0]))
+        weights = torch.cat([last.weight, last.bias[..., None]], dim=-1).unflatten(1, (2, -1))
+        return (parts.mT @ weights.permute(1, 0, 3, 2)).transpose(1, 2).contiguous().unflatten(-1, self.size)
 
     def zero(self) -> None:
         self.network[-1].zero()

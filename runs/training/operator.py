@@ -1,7 +1,5 @@
 """`eddywall train` for an operator between a user's arrays."""
 
-import json
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,15 +10,12 @@ from eddywall.closure.operators.fitting import held_out, prepare_fit
 from eddywall.closure.operators.network import weight_count
 from eddywall.closure.operators.storage import save_operator
 from eddywall.closure.operators.supervised import Pairs, mean_error
-from eddywall.closure.operators.trainer import Record, Trainer
 from eddywall.closure.tensor_file import tensors_sha256
-from eddywall.postprocess.files import replace_text
 from eddywall.runs import RECIPES
 from eddywall.runs.settings import load_settings
 from eddywall.runs.training.operator_recipe import OperatorRecipe
-from eddywall.runs.training.session import Session, training_session
-
-LOG_FORMAT_VERSION = 1
+from eddywall.runs.training.progress import run_logged, write_log
+from eddywall.runs.training.session import training_session
 
 
 def train(recipe: str | Path, out: str | Path, overrides: Sequence[str] = (), *, resume: bool = False) -> None:
@@ -48,29 +43,17 @@ def train(recipe: str | Path, out: str | Path, overrides: Sequence[str] = (), *,
         print(
             f"Inputs {list(training[0].shape)}, outputs {list(training[1].shape)}; {len(validation[0])} more validate"
         )
-        best = _run(trainer, session)
+        best = run_logged(trainer, session, "operator")
         if session.processes.rank == 0:
             scores = {name: mean_error(operator.eval(), each, mask) for name, each in tests.items()}
             save_operator(out, operator, {"recipe": settings.model_dump(), "best": best, "test": scores})
-            _write_log(session.files.log, trainer, scores)
+            records = [{"kind": "test", "file": name, "error": error} for name, error in scores.items()]
+            write_log(session.files.log, "operator", trainer, records)
             print(
                 f"{out} holds the weights of step {best['step']}, with a validation error of {best['validation']:.4g}"
             )
             for name, error in scores.items():
                 print(f"Test error on {name}: {error:.4g}")
-
-
-def _run(trainer: Trainer, session: Session) -> Record:
-    first, started = trainer.step, time.monotonic()
-
-    def report(record: Record) -> None:
-        left = (time.monotonic() - started) / (trainer.step - first) * (trainer.schedule.steps - trainer.step)
-        errors = f"training {record['loss']:.4g}, validation {record['validation']:.4g}"
-        print(f"step {trainer.step}: {errors}, {left / 60:.1f} min left", flush=True)
-        if session.processes.rank == 0:
-            _write_log(session.files.log, trainer, {})
-
-    return trainer.run(stop=session.stop, report=report)
 
 
 def _like(training: Pairs, name: str, test: Pairs) -> Pairs:
@@ -88,12 +71,3 @@ def _identity(settings: OperatorRecipe, pairs: Pairs, mask: Tensor | None) -> di
     arrays = {"inputs": pairs[0], "outputs": pairs[1]} | ({} if mask is None else {"mask": mask})
     keys = {f"{table}.{key}": value for table, values in tables.items() for key, value in values.items()}
     return keys | {"data.train": tensors_sha256(arrays)}
-
-
-def _write_log(path: Path, trainer: Trainer, scores: dict[str, float]) -> None:
-    lines = [
-        {"kind": "operator", "format_version": LOG_FORMAT_VERSION},
-        *({"kind": "training", **record} for record in trainer.history),
-        *({"kind": "test", "file": name, "error": error} for name, error in scores.items()),
-    ]
-    replace_text(path, "".join(json.dumps(line) + "\n" for line in lines))

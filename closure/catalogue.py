@@ -15,7 +15,7 @@ CLASSICAL: dict[str, type[Closure]] = {
     "wale": Wale,
     "amd": AnisotropicMinimumDissipation,
 }
-SHIPPED = {"pou-mor": Path(__file__).parent / "shipped" / "pou-mor.safetensors"}
+SHIPPED = {path.stem: path for path in sorted((Path(__file__).parent / "shipped").glob("*.safetensors"))}
 NAMES = ("none", *CLASSICAL, *SHIPPED)
 
 

@@ -13,7 +13,7 @@ from eddywall.runs.settings import load_settings
 from eddywall.runs.training.corrector_fit import calibrated, corrector_trainer
 from eddywall.runs.training.corrector_recipe import CorrectorRecipe
 from eddywall.runs.training.corrector_report import assess, save_figure, summary
-from eddywall.runs.training.operator import _run
+from eddywall.runs.training.progress import run_logged
 from eddywall.runs.training.session import training_session
 
 
@@ -25,7 +25,7 @@ def train(recipe: str | Path, out: str | Path, overrides: Sequence[str] = (), *,
         settings.series(session.processes.device) as series,
     ):
         trainer = corrector_trainer(settings, series, session.processes, session.files.checkpoint)
-        _run(trainer, session)
+        run_logged(trainer, session, "corrector")
         if session.processes.rank == 0:
             _publish(settings, series, trainer, Path(out))
 

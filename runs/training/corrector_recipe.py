@@ -37,7 +37,7 @@ class CorrectorTraining(OperatorTraining):
     batch_size: Count = 4
     learning_rate: Positive = 0.02
     window: Count = 4
-    lead_in: Natural = 24
+    lead_in: Natural = 12
 
 
 class AssessmentSettings(Section):

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from eddywall.closure.corrector.probes import PROFILES, data_profiles, free_run_profiles, spreads
+from eddywall.closure.corrector.probes import PROFILES, data_profiles, folded, free_run_profiles, spreads, unseen_inputs
 from eddywall.closure.corrector.series import Series
 from eddywall.closure.corrector.skill import REFERENCES, Curves
 from eddywall.closure.corrector.storage import Corrector
@@ -19,15 +19,14 @@ from eddywall.runs.training.corrector_fit import held_out_forecasts, held_out_sc
 from eddywall.runs.training.corrector_recipe import CorrectorRecipe
 
 FORMAT_VERSION = 1
-AMPLITUDES = (1, 2, 4)
 
 type Report = dict[str, Any]
 
 
 def assess(recipe: CorrectorRecipe, series: Series, corrector: Corrector) -> Report:
     forecasts = held_out_forecasts(recipe, series)
-    start, seeds = forecasts.first(), range(recipe.assessment.members if corrector.has_posterior else 0)
-    members = [corrector.network(seed) for seed in seeds]
+    members = [corrector.network(seed) for seed in range(recipe.assessment.members) if corrector.has_posterior]
+    inputs = unseen_inputs(series.solver, forecasts.first()) if members else {}
     return {
         "format_version": FORMAT_VERSION,
         "y": series.discretisation.axis().points.tolist(),
@@ -35,18 +34,18 @@ def assess(recipe: CorrectorRecipe, series: Series, corrector: Corrector) -> Rep
         "forecasts": {"corrector": held_out_scores(recipe, series, corrector)}
         | {name: forecasts.reference_scores(name) for name in REFERENCES},
         "free_run": _free_run(series, corrector, recipe.assessment.flow_throughs),
-        "out_of_range": [{"amplitude": each} | spreads(members, series, start, each) for each in AMPLITUDES if members],
+        "spreads": {name: spreads(members, series, each) for name, each in inputs.items()},
     }
 
 
 def _free_run(series: Series, corrector: Corrector, flow_throughs: float) -> Report:
-    """From the test part's first frame. Its profiles are averaged over its second half."""
+    """From the test part's first frame. Its profiles are averaged over its second half, and over both walls."""
     setting = series.discretisation
     steps, start = math.ceil(flow_throughs * setting.box[0] / setting.dt), series.starts("test", 1)[0]
     history = free_run_profiles(corrector.network(), series.solver, series.frames("test", [start])[:, 0], steps)
     run, data = (each[..., setting.fluid].double().numpy(force=True) for each in (history, data_profiles(series)))
     run_energy, data_energy = (each[:, 1:4].sum(1).mean(-1) for each in (run, data))
-    means = {"corrector": run[steps // 2 :].mean(0), "data": data.mean(0)}
+    means = {"corrector": folded(run[steps // 2 :].mean(0)), "data": folded(data.mean(0))}
     errors = np.linalg.norm(means["corrector"] - means["data"], axis=1) / np.linalg.norm(means["data"], axis=1)
     return {
         "flow_throughs": steps * setting.dt / setting.box[0],
@@ -69,8 +68,8 @@ def summary(report: Report, window: int) -> str:
         + ", ".join(f"{name} {error:.1%}" for name, error in run["errors"].items())
     ]
     lines += [
-        "Fluctuations times {amplitude}: spread {spread:.2e}, sigma {sigma:.2e}".format(**each)
-        for each in report["out_of_range"]
+        f"Fluctuations {name}: spread {each['spread']:.2e}, sigma {each['sigma']:.2e}"
+        for name, each in report["spreads"].items()
     ]
     return "\n".join(lines)
 
@@ -107,7 +106,8 @@ def _figure(report: Report, *, zero_expert: bool) -> Figure:
     draw_gates(gates, y, np.array(report["gates"]), zero_expert=zero_expert)
     gates.legend(loc="upper center", ncols=2)
     draw_skill(skill, report["forecasts"])
-    skill.legend(loc="center", bbox_to_anchor=(0.72, 0.6), fontsize=7)
+    skill.set(ylim=(-1.2, 1.9), yticks=[-1, 0, 1])
+    skill.legend(loc="upper center", ncols=2)
 
     own = report["forecasts"]["corrector"]
     for key, label in (("coverage", "calibrated"), ("uncalibrated_coverage", "as trained")):

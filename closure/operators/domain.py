@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from eddywall.closure.operators.extension import SmoothExtension
 from eddywall.closure.operators.network import NeuralOperator
+from eddywall.closure.operators.symmetries import SymmetricOperator
 
 
 class MaskedOperator(nn.Module):
@@ -12,7 +13,7 @@ class MaskedOperator(nn.Module):
 
     mask: Tensor
 
-    def __init__(self, operator: NeuralOperator, mask: Tensor, order: int = 1) -> None:
+    def __init__(self, operator: NeuralOperator | SymmetricOperator, mask: Tensor, order: int = 1) -> None:
         super().__init__()
         self.operator, self.order, self.extension = operator, order, SmoothExtension(mask, order)
         self.architecture = operator.architecture
@@ -22,4 +23,4 @@ class MaskedOperator(nn.Module):
         return torch.where(self.mask, self.operator(self.extension(inputs)), 0)
 
 
-type Operator = NeuralOperator | MaskedOperator
+type Operator = NeuralOperator | SymmetricOperator | MaskedOperator

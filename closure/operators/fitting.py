@@ -10,6 +10,7 @@ from eddywall.closure.operators.domain import MaskedOperator, Operator
 from eddywall.closure.operators.network import NeuralOperator
 from eddywall.closure.operators.schedule import Schedule
 from eddywall.closure.operators.supervised import Pairs, supervised_trainer
+from eddywall.closure.operators.symmetries import SymmetricOperator, Symmetries
 from eddywall.closure.operators.trainer import Trainer
 
 VALIDATION_SHARE = 0.1
@@ -31,6 +32,7 @@ def prepare_fit(
     *,
     mask: Tensor | None = None,
     extension_order: int = 1,
+    symmetries: Symmetries | None = None,
     **options: Any,
 ) -> tuple[Operator, Trainer]:
     """A new operator, scaled to the training data. `options` are those of `supervised_trainer`."""
@@ -38,11 +40,13 @@ def prepare_fit(
     network = NeuralOperator(_sized(architecture, training))
     network.input_scaling.fit(training[0], mask)
     network.output_scaling.fit(training[1], mask)
+    inner = SymmetricOperator(network, symmetries) if symmetries is not None and symmetries.average else network
+    options |= {"mask": mask, "symmetries": symmetries}
     if mask is None:
-        return network, supervised_trainer(network, training, validation, schedule, **options)
-    masked = MaskedOperator(network, mask, extension_order)
+        return inner, supervised_trainer(network, training, validation, schedule, **options)
+    masked = MaskedOperator(inner, mask, extension_order)
     training, validation = (_extended(masked, pairs) for pairs in (training, validation))  # once, not at every step
-    trainer = supervised_trainer(network, training, validation, schedule, mask=mask, **options)
+    trainer = supervised_trainer(network, training, validation, schedule, **options)
     masked.mask = masked.mask.to(trainer.processes.device)
     return masked, trainer
 

@@ -9,15 +9,19 @@ from torch import Tensor
 from eddywall.closure.operators.architecture import Architecture
 from eddywall.closure.operators.domain import MaskedOperator, Operator
 from eddywall.closure.operators.network import NeuralOperator
+from eddywall.closure.operators.symmetries import SymmetricOperator, Symmetries
 from eddywall.closure.weights_file import read_weights, write_weights
 
 
 def save_operator(path: str | Path, operator: Operator, notes: Mapping[str, Any] | None = None) -> None:
-    """The weights, the scalings, the architecture, any mask and any JSON `notes`."""
+    """The weights, the scalings, the architecture, any mask or symmetries, and any JSON `notes`."""
     header: dict[str, Any] = {"architecture": operator.architecture.model_dump(), "notes": notes or {}}
+    tensors = {}
     if isinstance(operator, MaskedOperator):
-        header["extension_order"] = operator.order
-    write_weights(Path(path), "operator", operator.state_dict(), header)
+        header["extension_order"], tensors["mask"], operator = operator.order, operator.mask, operator.operator
+    if isinstance(operator, SymmetricOperator):
+        header["symmetries"], operator = operator.symmetries.model_dump(), operator.operator
+    write_weights(Path(path), "operator", operator.state_dict() | tensors, header)
 
 
 def load_operator(path: str | Path) -> Operator:
@@ -25,9 +29,9 @@ def load_operator(path: str | Path) -> Operator:
     tensors, header = read_weights(Path(path), "operator")
     try:
         mask = tensors.pop("mask", None)
-        own = {name.removeprefix("operator."): each for name, each in tensors.items()}
-        network = restore_operator(header["architecture"], own)
-        return network if mask is None else MaskedOperator(network, mask, header["extension_order"]).eval()
+        network = restore_operator(header["architecture"], tensors)
+        inner = SymmetricOperator(network, Symmetries(**header["symmetries"])) if "symmetries" in header else network
+        return (inner if mask is None else MaskedOperator(inner, mask, header["extension_order"])).eval()
     except (KeyError, ValueError, RuntimeError) as error:
         raise ValueError(f"{path} is damaged: its header and its weights do not make an operator") from error
 

@@ -45,7 +45,8 @@ def train(recipe: str | Path, out: str | Path, overrides: Sequence[str] = (), *,
         )
         best = run_logged(trainer, session, "operator")
         if session.processes.rank == 0:
-            scores = {name: mean_error(operator.eval(), each, mask) for name, each in tests.items()}
+            best = best | {"validation": mean_error(operator.eval(), validation, mask)}
+            scores = {name: mean_error(operator, each, mask) for name, each in tests.items()}
             save_operator(out, operator, {"recipe": settings.model_dump(), "best": best, "test": scores})
             records = [{"kind": "test", "file": name, "error": error} for name, error in scores.items()]
             write_log(session.files.log, "operator", trainer, records)
@@ -66,7 +67,8 @@ def _like(training: Pairs, name: str, test: Pairs) -> Pairs:
 def _identity(settings: OperatorRecipe, pairs: Pairs, mask: Tensor | None) -> dict[str, Any]:
     """What must be the same for a training to resume. The files may move."""
     tables = settings.model_dump(
-        include={"model": True, "symmetries": True, "data": {"extension_order", "validation_share"}}
+        include={"model": True, "symmetries": True, "data": {"extension_order", "validation_share"}},
+        exclude={"symmetries": {"average"}},
     )
     arrays = {"inputs": pairs[0], "outputs": pairs[1]} | ({} if mask is None else {"mask": mask})
     keys = {f"{table}.{key}": value for table, values in tables.items() for key, value in values.items()}

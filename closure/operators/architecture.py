@@ -46,7 +46,7 @@ class Architecture(Checked):
     experts: Count = 1
     zero_expert: bool = False  # the last gate's
     gate_inputs: Literal["plain", "periodic"] = "periodic"
-    gate_axes: tuple[Natural, ...] | None = Field(None, min_length=1)  # by default all
+    gate_axes: tuple[Natural, ...] | None = Field(default=None, min_length=1)  # by default all
     gate_width: Count = 32
     gate_depth: Count = 2
     shares: tuple[Positive, ...] | None = None  # of the domain, one for each gate: turns on Sinkhorn balance

@@ -18,8 +18,8 @@ VALIDATION_SHARE = 0.1
 
 def held_out(pairs: Pairs, share: float) -> tuple[Pairs, Pairs]:
     """For training and for validation. The last samples validate, so that a time series is split by time."""
-    (inputs, outputs), count = pairs, max(1, round(share * len(pairs[0])))
-    if share <= 0 or count >= len(inputs):
+    inputs, outputs = pairs
+    if not 0 < share < 1 or (count := max(1, round(share * len(inputs)))) >= len(inputs):
         raise ValueError(f"validation_share: {share} of {len(inputs)} samples leaves none to train or to validate on")
     return (inputs[:-count], outputs[:-count]), (inputs[-count:], outputs[-count:])
 
@@ -37,7 +37,10 @@ def prepare_fit(
 ) -> tuple[Operator, Trainer]:
     """A new operator, scaled to the training data. `options` are those of `supervised_trainer`."""
     torch.manual_seed(schedule.seed)
-    network = NeuralOperator(_sized(architecture, training))
+    try:
+        network = NeuralOperator(_sized(architecture, training))
+    except RuntimeError as error:
+        raise ValueError(f"modes, width: the weights do not fit in memory ({error})") from error
     network.input_scaling.fit(training[0], mask)
     network.output_scaling.fit(training[1], mask)
     inner = SymmetricOperator(network, symmetries) if symmetries is not None and symmetries.average else network

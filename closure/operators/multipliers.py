@@ -5,12 +5,13 @@ A diagonal multiplier has one row in place of `inputs`.
 
 import math
 from functools import cache
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from eddywall.closure.operators.architecture import Architecture
-from eddywall.closure.operators.pointwise import perceptron
+from eddywall.closure.operators.pointwise import Pointwise, perceptron
 from eddywall.closure.operators.transforms import wavenumbers
 
 
@@ -47,7 +48,7 @@ class NetworkMultiplier(nn.Module):
 
     def forward(self, modes: tuple[int, ...]) -> Tensor:
         """The last layer is linear, so the even and odd parts are taken before it, where they are small."""
-        *layers, last = self.network
+        *layers, last = cast(list[Pointwise], self.network)
         hidden = _features(modes, self.modes, last.bias.dtype, last.bias.device)
         for layer in layers:
             hidden = layer(hidden)
@@ -57,7 +58,7 @@ class NetworkMultiplier(nn.Module):
         return (parts.mT @ weights.permute(1, 0, 3, 2)).transpose(1, 2).contiguous().unflatten(-1, self.size)
 
     def zero(self) -> None:
-        self.network[-1].zero()
+        cast(Pointwise, self.network[-1]).zero()
 
 
 def _rows(architecture: Architecture) -> int:

@@ -17,7 +17,7 @@ class Schedule(Checked):
     batch_size: Count = 16  # over all processes
     learning_rate: Positive = 3e-3  # at the peak
     reference_batch: Count | None = None  # the linear rule: the rate is multiplied by batch_size / reference_batch
-    warm_up: float = Field(0.1, ge=0, lt=1, strict=True)  # share of the steps
+    warm_up: float = Field(default=0.1, ge=0, lt=1, strict=True)  # share of the steps
     weight_decay: NonNegative = 0.0
     clip_norm: NonNegative = 1.0  # 0 turns either off
     clip_value: NonNegative = 0.0

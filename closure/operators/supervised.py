@@ -43,6 +43,7 @@ def supervised_trainer(
     mask: Tensor | None = None,
     symmetries: Symmetries | None = None,
     processes: Processes | None = None,
+    graph: bool = True,
     **options: Any,
 ) -> Trainer:
     """`options` are the `Trainer`'s."""
@@ -64,5 +65,6 @@ def supervised_trainer(
         schedule,
         validate=lambda model: mean_error(model, (held_inputs, held_outputs), inside),
         processes=processes,
-        **{"graph": True} | options,
+        graph=graph,
+        **options,
     )

@@ -17,8 +17,12 @@ DEPTH = 4
 
 
 def own_network(size: FnoSize) -> NeuralOperator:
-    hidden = {"lifting_width": 2 * size.width, "projection_width": 2 * size.width}
-    return NeuralOperator(Architecture(modes=size.modes, width=size.width, depth=DEPTH, coordinates="plain", **hidden))
+    modes, width, hidden = size.modes, size.width, 2 * size.width
+    return NeuralOperator(
+        Architecture(
+            modes=modes, width=width, depth=DEPTH, coordinates="plain", lifting_width=hidden, projection_width=hidden
+        )
+    )
 
 
 def peer_network(size: FnoSize) -> nn.Module:

@@ -23,10 +23,10 @@ def _flow(probe: Probe, *, as_batch: bool = False) -> tuple[Closure, Channel, Te
     case = probe_case(probe)
     closure, flow = case_closure(case)[0], case.flow.build()
     assert closure is not None
-    grid = Grid(probe.modes, case.flow.box, dtype=torch.float32, device=probe.device)
+    grid = Grid(case.grid.modes, case.flow.box, dtype=torch.float32, device=probe.device)
     velocity = turbulent_start(grid, flow, case.seed)
     if as_batch:
-        grid, velocity = Grid(probe.modes, [case.flow.box], dtype=grid.dtype, device=grid.device), velocity[:, None]
+        grid, velocity = Grid(grid.modes, [case.flow.box], dtype=grid.dtype, device=grid.device), velocity[:, None]
     channel = Channel(grid, flow)
     return closure.to(grid.device, grid.dtype), channel, channel.state(velocity)
 

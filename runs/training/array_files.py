@@ -25,7 +25,9 @@ def read_array(path: Path, key: str) -> Any:
     except UNREADABLE as error:
         reason = str(error).partition("\n")[0].partition(". ")[0]
         raise ValueError(f"cannot read {key!r} from {path}: {reason}") from error
-    if not isinstance(array, np.ndarray | np.generic | torch.Tensor):
+    if array is not None and not isinstance(array, np.ndarray | np.generic | torch.Tensor):
+        raise ValueError(f"{key!r} in {path} is not an array, but of type {type(array).__name__}")
+    if array is None:
         raise ValueError(
             f"{path} has no array {key!r}; it has {', '.join(difflib.get_close_matches(key, names, 8, 0))}"
         )

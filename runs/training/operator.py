@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from eddywall.closure.operators.fitting import held_out, prepare_fit
@@ -24,7 +25,7 @@ def train(recipe: str | Path, out: str | Path, overrides: Sequence[str] = (), *,
     data, dimensions = settings.data, len(settings.model.modes)
     mask = data.read_mask(dimensions)
     pairs = data.read_pairs(data.train, dimensions, mask)
-    tests = {name: _like(pairs, name, data.read_pairs(name, dimensions, mask)) for name in data.test}
+    tests = {name: _checked_test(pairs, name, data.read_pairs(name, dimensions, mask)) for name in data.test}
     training, validation = held_out(pairs, data.validation_share)
     with training_session(out, settings.training.device, settings.training.wall_clock_limit, resume=resume) as session:
         operator, trainer = prepare_fit(
@@ -57,10 +58,12 @@ def train(recipe: str | Path, out: str | Path, overrides: Sequence[str] = (), *,
                 print(f"Test error on {name}: {error:.4g}")
 
 
-def _like(training: Pairs, name: str, test: Pairs) -> Pairs:
+def _checked_test(training: Pairs, name: str, test: Pairs) -> Pairs:
     expected, found = ([each.shape[1] for each in pairs] for pairs in (training, test))
     if found != expected:
         raise ValueError(f"data.test: {name} has {found} input and output channels, but data.train has {expected}")
+    if all(map(torch.equal, training, test, strict=True)):
+        raise ValueError(f"data.test: {name} holds the training data")
     return test
 
 

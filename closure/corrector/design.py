@@ -41,10 +41,12 @@ class Design(Checked):
             raise ValueError(f"norm is for layer = mor, not {self.layer}")
         return self
 
+    def shares(self, zero_share: float) -> tuple[float, ...]:
+        return *[(1 - zero_share) / self.experts] * self.experts, zero_share
+
     def architecture(self, grid_modes: tuple[int, int, int]) -> Architecture:
         """For fields [y, z, x]. The gates see y only, since a channel is homogeneous in x and z."""
         nx, ny, nz = self.modes or grid_modes
-        shares = (*[(1 - self.zero_share) / self.experts] * self.experts, self.zero_share)
         return Architecture(
             **self.model_dump(include=Architecture.model_fields.keys() - {"layer", "modes"}),
             layer="fno" if self.layer in ("convolution", "wavelet") else self.layer,
@@ -54,5 +56,5 @@ class Design(Checked):
             out_channels=OUTPUTS,
             projection_width=0 if self.layer == "mor" else self.pointwise_width,
             gate_axes=(0,),
-            shares=shares if self.gates == "sinkhorn" else None,
+            shares=self.shares(self.zero_share) if self.gates == "sinkhorn" else None,
         )

@@ -16,6 +16,7 @@ from eddywall.closure.variational import MeanField
 MEAN_CENTRE, MEAN_SCALE = 0.8, 0.4  # of the mean profile, as an input
 LEAST_SIGMA = 0.02  # in units of `step_scale`
 FIRST_ZERO_GATE = 0.01
+FIRST_ZERO_SHARE = 3e-4
 GATE_GAIN = 4.0
 
 
@@ -42,6 +43,15 @@ class CorrectorNetwork(nn.Module):
         if self.operator.gates is None:
             return self.step_scale.new_ones(1, self.shape[0])
         return self.operator.gates(self.shape)[..., 0, 0]
+
+    def phase_in_balance(self, progress: float) -> None:
+        """Raise the zero expert's Sinkhorn share from almost nothing, as `progress` goes from 0 to 1.
+
+        At its full share from the start, the other experts learn to undo a uniform gate, which then never moves.
+        """
+        if isinstance(gates := self.operator.gates, LearnedGates) and gates.shares is not None:
+            share = self.design.zero_share * (FIRST_ZERO_SHARE / self.design.zero_share) ** max(0, 1 - progress)
+            gates.shares = gates.shares.new_tensor(self.design.shares(share))
 
     def forward(self, velocity: Tensor) -> tuple[Tensor, Tensor]:
         """All three are values at the grid's points: [batch, component, y, z, x]."""

@@ -19,6 +19,7 @@ from eddywall.closure.variational import MeanField
 from eddywall.runs.training.corrector_recipe import CorrectorRecipe
 
 CHECK_STARTS = 4
+PHASE_IN = 0.5  # the share of the training in which Sinkhorn balance comes in
 
 
 def corrector_trainer(recipe: CorrectorRecipe, series: Series, processes: Processes, checkpoint: Path) -> Trainer:
@@ -29,11 +30,16 @@ def corrector_trainer(recipe: CorrectorRecipe, series: Series, processes: Proces
     objective = Objective(series, recipe.training.window, recipe.training.lead_in)
     checks = Forecasts(series, "validation", CHECK_STARTS, recipe.assessment.horizon)
 
+    def loss(model: Model, samples: torch.Tensor) -> torch.Tensor:
+        mean_network(model).phase_in_balance(trainer.step / (PHASE_IN * recipe.training.steps))
+        return objective(model, samples)
+
     def validate(model: Model) -> float:
         return 1 - fmean(checks.scores([mean_network(model)])["r2"])
 
     options = {"validate": validate, "checkpoint": checkpoint, "identity": _identity(recipe, series)}
-    return Trainer(model, objective, objective.samples, recipe.training.schedule, processes=processes, **options)
+    trainer = Trainer(model, loss, objective.samples, recipe.training.schedule, processes=processes, **options)
+    return trainer
 
 
 def calibrated(recipe: CorrectorRecipe, series: Series, trainer: Trainer) -> Corrector:

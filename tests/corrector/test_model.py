@@ -90,9 +90,11 @@ def test_fixed_gates_stop_the_solid_and_any_output_is_bounded(series):
     assert sigma.min() > 0
 
 
-def test_sinkhorn_gives_the_zero_expert_its_share(series):
-    gates = network_for(series, gates="sinkhorn", zero_share=0.2, shaken=0.02).gates()
-    torch.testing.assert_close(gates.mean(1), torch.tensor([0.4, 0.4, 0.2]), atol=1e-3, rtol=0)
+def test_sinkhorn_gives_the_zero_expert_its_share_once_it_is_phased_in(series):
+    network = network_for(series, gates="sinkhorn", zero_share=0.2, shaken=0.02)
+    for progress, shares in ((0, [0.5, 0.5, 0]), (1, [0.4, 0.4, 0.2]), (2, [0.4, 0.4, 0.2])):
+        network.phase_in_balance(progress)
+        assert network.gates().mean(1).tolist() == pytest.approx(shares, abs=1e-3)
 
 
 def test_a_correction_is_solenoidal_at_unit_flow_rate_and_its_noise_is_seeded(series):

@@ -66,7 +66,9 @@ def fit(
     """Train, keep the weights that do best on the validation split, and only then take the test error."""
     steps = trial.shortened(training.steps)
     own = {"steps": steps, "validate_every": steps if trial.search_share else -(-steps // VALIDATIONS)}
-    schedule = Schedule(**training.model_dump() | own, learning_rate=trial.learning_rate, seed=trial.seed)
+    schedule = Schedule.model_validate(
+        training.model_dump() | own | {"learning_rate": trial.learning_rate, "seed": trial.seed}
+    )
     model.input_scaling.fit(samples.training[0], samples.mask)
     model.output_scaling.fit(samples.training[1], samples.mask)
     trainer = supervised_trainer(

@@ -134,7 +134,7 @@ class Poisson(LearningStudy):
             return math.log(weight_count(self._model(settings(width))) / weights)
 
         wide = next(2**power for power in count() if excess(2**power) >= 0)
-        above = bisect.bisect_left(range(wide), 0, lo=wide // 2 + 1, hi=wide, key=excess)
+        above = bisect.bisect_left(range(wide), 0.0, lo=wide // 2 + 1, hi=wide, key=excess)
         return settings(min(max(above - 1, 1), above, key=lambda width: abs(excess(width))))
 
     def _model(self, settings: Table) -> NeuralOperator | DeepONet:

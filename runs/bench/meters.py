@@ -11,17 +11,19 @@ import torch
 SECONDS_PER_TIMING = 1.0
 
 
-def seconds(work: Callable[[], object], *, warm_up: int = 2, least: int = 3) -> float:
+def seconds(
+    work: Callable[[], object], *, warm_up: int = 2, least: int = 3, clock: Callable[[], float] = time.perf_counter
+) -> float:
     """The median of at least `least` calls, and of as many as fit in a second, once `warm_up` calls are past."""
     for _ in range(warm_up):
         work()
     times: list[float] = []
     while len(times) < least or sum(times) < SECONDS_PER_TIMING:
         _wait_for_device()
-        start = time.perf_counter()
+        start = clock()
         work()
         _wait_for_device()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return statistics.median(times)
 
 

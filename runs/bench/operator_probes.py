@@ -1,5 +1,7 @@
 """A training step of one FNO, here and in neuraloperator: the loss, its gradient and AdamW."""
 
+import time
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -32,6 +34,11 @@ def peer_network(size: FnoSize) -> nn.Module:
     return FNO(size.modes, 1, 1, hidden_channels=size.width, n_layers=DEPTH, use_channel_mlp=False)
 
 
+def _seconds(step: Callable[[], None], probe: Probe) -> float:
+    """On a CPU the process's own time, which other work on the machine disturbs least."""
+    return seconds(step, clock=time.process_time if probe.device == "cpu" else time.perf_counter)
+
+
 def _pairs(probe: Probe) -> tuple[Tensor, Tensor]:
     inputs, outputs = torch.randn(2, FNO_SIZES[probe.modes].batch, 1, *probe.modes, device=probe.device)
     return inputs, outputs
@@ -43,7 +50,7 @@ def fno(probe: Probe, scratch: Path) -> dict[str, float]:
     model, processes = own_network(size), Processes(torch.device(probe.device))
     schedule = Schedule(batch_size=size.batch, clip_norm=0.0)
     trainer = supervised_trainer(model, pairs, pairs, schedule, processes=processes)
-    return {"seconds": seconds(trainer.advance), "weights": weight_count(model)}
+    return {"seconds": _seconds(trainer.advance, probe), "weights": weight_count(model)}
 
 
 @torch.enable_grad()
@@ -57,4 +64,4 @@ def peer_fno(probe: Probe, scratch: Path) -> dict[str, float]:
         optimiser.step()
 
     weights = sum(each.numel() * (1 + each.is_complex()) for each in model.parameters())
-    return {"seconds": seconds(step), "weights": weights}
+    return {"seconds": _seconds(step, probe), "weights": weights}

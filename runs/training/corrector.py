@@ -16,6 +16,8 @@ from eddywall.runs.training.corrector_report import assess, save_figure, summary
 from eddywall.runs.training.progress import run_logged
 from eddywall.runs.training.session import training_session
 
+LEAST_WALL_GATE = 0.3
+
 
 def train(recipe: str | Path, out: str | Path, overrides: Sequence[str] = (), *, resume: bool = False) -> None:
     """`out` holds the weights that did best in validation. Only they see the test part."""
@@ -37,4 +39,6 @@ def _publish(recipe: CorrectorRecipe, series: Series, trainer: Trainer, out: Pat
     report = assess(recipe, series, corrector)
     replace_text(scores := Path(f"{out}.scores.json"), json.dumps(report) + "\n")
     save_figure(figure := Path(f"{out}.png"), report, zero_expert=recipe.model.zero_expert)
+    if recipe.model.zero_expert and max(report["gates"][-1]) < LEAST_WALL_GATE:
+        print("Warning: the zero expert has not found the walls. Train for longer, or with model.gates = sinkhorn.")
     print(f"{summary(report, recipe.training.window)}\nSee {figure} and {scores}")

@@ -57,8 +57,9 @@ def test_a_stopped_training_resumes_to_the_same_weights(trained, overrides, tmp_
     torch.testing.assert_close(read_weights(out, "corrector")[0], read_weights(trained, "corrector")[0], atol=0, rtol=0)
 
 
-def test_euler_steps_and_point_weights_train_too(overrides, tmp_path):
+def test_euler_steps_and_point_weights_train_too(overrides, tmp_path, capsys):
     train("corrector", tmp_path / "euler", [*overrides, "solver.scheme=euler", "model.posterior=false"])
+    assert "has not found the walls" in capsys.readouterr().out
     corrector = load_corrector(tmp_path / "euler")
     assert len(corrector.discretisation.time_scheme()) == 4
     with pytest.raises(ValueError, match="no posterior"):

@@ -27,9 +27,9 @@ class Design(Checked):
     zero_expert: bool = True
     gates: Literal["learned", "sinkhorn", "fixed"] = "learned"
     gate_inputs: Literal["periodic", "plain"] = "periodic"
-    zero_share: float = Field(0.1, gt=0, lt=1, strict=True)  # of the box, under Sinkhorn balance
+    zero_share: float = Field(default=0.1, gt=0, lt=1, strict=True)  # of the box, under Sinkhorn balance
 
-    bound: float = Field(2.0, gt=1.5, strict=True)  # on each component of the velocity
+    bound: float = Field(default=2.0, gt=1.5, strict=True)  # on each component of the velocity
     posterior: bool = True
     prior_sigma: Positive = PRIOR_SIGMA
 

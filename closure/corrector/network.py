@@ -1,6 +1,7 @@
 """P: from the bare solver's field to the mean and the standard deviation of the true one."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from eddywall.closure.corrector.design import Design
 from eddywall.closure.operators.gates import LearnedGates
 from eddywall.closure.operators.multipliers import TensorMultiplier
 from eddywall.closure.operators.network import NeuralOperator
+from eddywall.closure.operators.pointwise import Pointwise
 from eddywall.closure.variational import MeanField
 
 MEAN_CENTRE, MEAN_SCALE = 0.8, 0.4  # of the mean profile, as an input
@@ -98,12 +100,12 @@ def _operator(design: Design, discretisation: Discretisation) -> NeuralOperator:
         operator.layers = nn.Sequential(*(ConvolutionLayer(architecture) for _ in range(design.depth)))
     if design.layer == "wavelet":
         operator.layers = nn.Sequential(*(WaveletLayer(architecture, (ny, nz, nx)) for _ in range(design.depth)))
-    operator.projection[-1].zero()
+    cast(Pointwise, operator.projection[-1]).zero()
     for module in operator.modules():
         if isinstance(module, TensorMultiplier):
             module.zero()  # random weights for each mode would be a filter of noise, slow to unlearn
     if isinstance(operator.gates, LearnedGates):
-        last = operator.gates.network[-1]
+        last = cast(Pointwise, operator.gates.network[-1])
         last.zero()
         if design.zero_expert:
             last.bias[:, -1] = math.log(FIRST_ZERO_GATE * design.experts) / GATE_GAIN

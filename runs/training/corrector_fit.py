@@ -37,7 +37,7 @@ def corrector_trainer(recipe: CorrectorRecipe, series: Series, processes: Proces
     def validate(model: Model) -> float:
         return 1 - fmean(checks.scores([mean_network(model)])["r2"])
 
-    options = {"validate": validate, "checkpoint": checkpoint, "identity": _identity(recipe, series)}
+    options: dict[str, Any] = {"validate": validate, "checkpoint": checkpoint, "identity": _identity(recipe, series)}
     trainer = Trainer(model, loss, objective.samples, recipe.training.schedule, processes=processes, **options)
     return trainer
 
@@ -74,9 +74,8 @@ def held_out_scores(recipe: CorrectorRecipe, series: Series, corrector: Correcto
 
 def _identity(recipe: CorrectorRecipe, series: Series) -> dict[str, Any]:
     """What must be the same for a training to resume, beside the schedule. The data may move."""
-    tables = recipe.model_dump(
-        include={"data": True, "solver": True, "model": True, "training": {"window", "lead_in"}}
-        | {"assessment": {"horizon"}}
-    )
+    tables = recipe.model_dump(include={"data", "solver", "model"})
+    tables["training"] = recipe.training.model_dump(include={"window", "lead_in"})
+    tables["assessment"] = recipe.assessment.model_dump(include={"horizon"})
     keys = {f"{table}.{key}": value for table, values in tables.items() for key, value in values.items()}
     return keys | {"data.file": series.data.sha256}

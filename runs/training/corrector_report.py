@@ -90,8 +90,8 @@ def draw_skill(axes: Axes, forecasts: dict[str, Curves]) -> None:
     """The references are grey."""
     dashes, colours = dict(zip(REFERENCES, (":", "-.", "--"), strict=True)), iter(style.COLOURS * len(forecasts))
     for name, curves in forecasts.items():
-        look = {"color": "0.4", "linestyle": dashes[name]} if name in dashes else {"color": next(colours)}
-        axes.plot(range(1, len(curves["r2"]) + 1), curves["r2"], label=name, **look)
+        colour, dash = ("0.4", dashes[name]) if name in dashes else (next(colours), "-")
+        axes.plot(range(1, len(curves["r2"]) + 1), curves["r2"], label=name, color=colour, linestyle=dash)
     axes.set(xlabel="steps", ylabel="$R^2$ of fluctuations", ylim=(-1.2, 1.05))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from pydantic import Field, ValidationError, model_validator
 
+from eddywall.closure.corrector.design import Design
 from eddywall.closure.corrector.network import mean_network
 from eddywall.closure.corrector.series import Series
 from eddywall.closure.corrector.skill import REFERENCES, Curves
@@ -27,7 +28,6 @@ from eddywall.runs.training.corrector_recipe import (
     CorrectorRecipe,
     CorrectorTraining,
     DataSettings,
-    Design,
     SolverSettings,
 )
 from eddywall.runs.training.corrector_report import draw_gates, draw_skill

@@ -34,7 +34,7 @@ class Axis(ABC):
         return abs(self.points) < 1
 
     def viscous_wall_stress(self, viscosity: float, mean_u: Array) -> float:
-        return viscosity * (self.wall_slope @ mean_u)
+        return viscosity * float(self.wall_slope @ mean_u)
 
     @property
     @abstractmethod

@@ -10,9 +10,10 @@ further expert costs almost nothing.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -110,7 +111,8 @@ class PouMorStress(Closure):
         return [*names, "zero expert"], gates.T.cpu().double().numpy()
 
     def _tables(self, grid: Grid) -> Tables:
-        return self.multipliers(grid)._replace(bregman=tuple(layer.table(grid) for layer in self.bregman))
+        layers = cast(Iterable[BregmanLayer], self.bregman)
+        return self.multipliers(grid)._replace(bregman=tuple(layer.table(grid) for layer in layers))
 
     def _mix(self, flow: ResolvedFlow, q: Tensor) -> Mixture:
         """The stresses xy and yz carry momentum to the wall. They are odd in y, and scale with the wall distance."""

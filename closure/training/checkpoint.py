@@ -1,13 +1,14 @@
 """A training's whole state in one safetensors file, so that it resumes exactly where it stopped."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from eddywall.closure.tensor_file import read_tensors, tensors_sha256, write_tensors
+from eddywall.closure.training.crew import Worker
 from eddywall.closure.training.trainer import Trainer
 from eddywall.postprocess.files import replacing
 
@@ -79,7 +80,8 @@ def newest_sound_checkpoint(path: Path, say: Callable[[str], None]) -> Checkpoin
 def _live_tensors(trainer: Trainer) -> dict[str, Tensor]:
     tensors = {f"closure.{name}": tensor for name, tensor in trainer.closure.state_dict().items()}
     tensors |= trainer.estimate.tensors()
-    for kind, batches in (("batch", trainer.batches), ("trajectory", trainer.trajectory_batches)):
+    kinds: dict[str, Sequence[Worker]] = {"batch": trainer.batches, "trajectory": trainer.trajectory_batches}
+    for kind, batches in kinds.items():
         for index, batch in enumerate(batches):
             tensors |= {f"{kind}.{index}.{name}": tensor for name, tensor in batch.tensors().items()}
     return tensors

@@ -62,8 +62,8 @@ def draw_rms(runs: list[Run]) -> Figure | None:
         profiles = run.in_wall_units()
         _plot_rms(panels, profiles, profiles.variances, color=colour, **_MARKERS)
         members = [np.sqrt(member.in_wall_units().variances) for member in run.members]
-        for component, axes in enumerate(panels):
-            _plot_band(axes, profiles, [rms[component] for rms in members], colour)
+        for index, axes in enumerate(panels):
+            _plot_band(axes, profiles, [rms[index] for rms in members], colour)
     for axes, component in zip(panels, VELOCITY_COMPONENTS, strict=True):
         axes.set(xlabel="$y^+$", ylabel=rf"${component}_\mathrm{{rms}}^+$", xlim=(1, None), ylim=(0, None))
     style.add_legend(figure, [*entries, *style.band_entries(runs)])

@@ -10,6 +10,8 @@ import torch
 import xarray
 from safetensors.torch import load_file
 
+from eddywall.closure.corrector.storage import load_corrector
+from eddywall.closure.operators.api import load_operator, predict
 from eddywall.closure.training.data_set import open_data_set
 from eddywall.closure.weights import load_weights
 from eddywall.postprocess.statistics import pool, read_statistics
@@ -83,3 +85,18 @@ def test_a_cutout_and_a_frame_cache_hold_the_same_frames(eddywall, monkeypatch):
     points, means = FrameCache(Path("frames"), (6, 10, 4), "box", (3, 10, 4, 6)).load(1)
     assert points == 20 * 24 * 12
     assert np.diff(-np.cos(np.linspace(0, np.pi, 11))) @ means[0].mean((1, 2)) / 2 == pytest.approx(1, abs=1e-3)
+
+
+def test_an_operator_a_posterior_and_a_corrector_give_the_stored_outputs(eddywall, monkeypatch):
+    monkeypatch.chdir("roles")
+    stored, inputs = np.load("outputs.npz"), np.load("pairs.npz")["inputs"]
+    np.testing.assert_allclose(predict(load_operator("operator.safetensors"), inputs), stored["operator"], atol=1e-5)
+    Path("operator.safetensors").unlink()
+    eddywall("train", "operator.toml", "--out", "operator.safetensors", "--resume")
+    np.testing.assert_allclose(predict(load_operator("operator.safetensors"), inputs), stored["operator"], atol=1e-5)
+
+    drawn = load_weights(Path("posterior.safetensors"), draw=1)[0]
+    np.testing.assert_allclose(drawn.hidden_weight.detach(), stored["draw"], atol=1e-6)
+    field = torch.linspace(0, 1, 3 * 16 * 8 * 12).view(1, 3, 16, 8, 12).sin()
+    for name, values in zip(("mean", "sigma"), load_corrector("corrector.safetensors").network(1)(field), strict=True):
+        np.testing.assert_allclose(values[..., 0, 0], stored[name], atol=1e-6)

@@ -69,6 +69,13 @@ def test_the_estimated_wall_stress_of_a_dns_profile_is_near_its_own(reference_da
     assert axis.viscous_wall_stress(1 / dns.re_tau, np.full(25, first_cell)) == pytest.approx(1, abs=0.03)
 
 
+def test_the_shipped_corrector_keeps_its_case_turbulent(eddywall, tmp_path):
+    eddywall("run", "corrected180", "--out", tmp_path, "--set=time.end=20", "--set=time.average_from=15")
+    last = read_statistics(tmp_path / "statistics.h5").batches[-1]
+    assert 0.02 < last.vv.max() ** 0.5 < 0.1
+    assert last.bulk_velocity == pytest.approx(1, abs=0.02)
+
+
 REFUSALS = {
     "solver.backend=torch": "solver.backend = penalized",
     "grid.modes=[12,16,12]": "grid.modes = [12, 16, 8]",

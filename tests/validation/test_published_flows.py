@@ -1,4 +1,4 @@
-"""Whole shipped cases against published DNS. They take about a quarter of an hour: `./pixiw run validate`."""
+"""Whole shipped cases against published DNS. They take about an hour: `./pixiw run validate`."""
 
 import pytest
 
@@ -36,3 +36,14 @@ def test_les1000_predicts_jhtdb_better_than_every_classical_model(assessed):
         classical = assessed("les1000", "jhtdb", model)
         for name in ("rms_u", "rms_v", "rms_w"):
             assert learned.scores[name].value <= classical.scores[name].value, (model, name)
+
+
+def test_a_penalized_dns_has_the_published_friction(assessed):
+    assert assessed("penalized180", "mkm180", "none").flow["re_tau"].value == pytest.approx(178.12, rel=0.03)
+
+
+def test_penalized1000_predicts_jhtdb(assessed):
+    result = assessed("penalized1000", "jhtdb", "pou-mor-chorin")
+    assert not result.fitted
+    assert abs(result.scores["skin_friction"].value) < 0.03
+    assert result.scores["mean_velocity"].value < 0.02

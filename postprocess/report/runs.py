@@ -55,7 +55,7 @@ def _signed_score(assessment: Assessment) -> dict[str, Estimate]:
 
 
 def _with_members(run: Run) -> Run:
-    """Members count once they have come as far as the run itself. Their notes become its own."""
+    """Members count once they have come as far as the run itself. What is wrong with one's average is noted."""
     folders = list(takewhile(Path.is_dir, (member_folder(run.folder, draw) for draw in count(1))))
     wanted = max(len(folders), json.loads(run.statistics.provenance.case).get("closure", {}).get("members") or 0)
     if not wanted or not run.statistics.batches:
@@ -68,7 +68,7 @@ def _with_members(run: Run) -> Run:
         f"Member {each.name}: {note}"
         for each in members
         for note in each.assessment.notes
-        if note not in run.assessment.notes
+        if note not in {*run.assessment.notes, *each.statistics.provenance.warnings}
     ]
     assessment = replace(run.assessment, notes=[*run.assessment.notes, *notes])
     return replace(run, assessment=assessment, members=members if len(members) > 1 else [])

@@ -75,7 +75,7 @@ def test_bad_override_is_refused_before_any_work(run, tmp_path, overrides, cause
         ("seed = 1".encode("utf-16"), "is not UTF-8 text"),
         (b"[flow]\nbox = [1, 1]\n", "give either flow.re_bulk"),
         (b"closure = 'wale'\n", "closure: should be a table"),
-        (None, "is neither a file nor one of demo, dns180"),
+        (None, "is neither a file nor one of corrected180, demo"),
     ],
 )
 def test_bad_file_is_refused(run, case_file, tmp_path, contents, cause):

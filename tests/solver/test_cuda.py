@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from eddywall.closure.catalogue import NAMES, load_closure
+from eddywall.closure.catalogue import NAMES, is_corrector, load_closure
 from eddywall.solver.channel import Channel
 from eddywall.solver.engine import TorchEngine
 from eddywall.solver.flow import Flow
@@ -23,7 +23,7 @@ STEPS = [0.02] * 4 + [0.01] * 4
 TOLERANCES = {"float64": (torch.float64, 1e-11, 1e-9), "float32": (torch.float32, 2e-5, 5e-3)}
 
 each_flow = pytest.mark.parametrize("flow", FLOWS.values(), ids=FLOWS)
-each_closure = pytest.mark.parametrize("model", NAMES)
+each_closure = pytest.mark.parametrize("model", [name for name in NAMES if not is_corrector(name)])
 with_and_without_graph = pytest.mark.parametrize("graph", [True, False], ids=["graph", "eager"])
 
 

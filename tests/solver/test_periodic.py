@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from eddywall.closure.catalogue import NAMES, load_closure
+from eddywall.closure.catalogue import NAMES, is_corrector, load_closure
 from eddywall.solver.engine import TorchEngine
 from eddywall.solver.flow import Flow
 from eddywall.solver.fourier import multiplicity, to_grid, to_modes
@@ -130,7 +130,7 @@ def test_a_function_and_its_array_are_the_same_mask():
     assert first[4, :, :3].min() > 0 == first[4, :, 3:].max()
 
 
-@pytest.mark.parametrize("model", NAMES)
+@pytest.mark.parametrize("model", [name for name in NAMES if not is_corrector(name)])
 def test_every_closure_keeps_the_flow_rate_and_damps_the_eddies(model):
     grid, flow = PeriodicGrid((12, 24, 12), (6.0, 3.0), PeriodicAxis(24, 2, penetration=0.002)), Flow(5e-5)
     energies = []

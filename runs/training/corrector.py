@@ -10,11 +10,11 @@ from eddywall.closure.operators.trainer import Trainer
 from eddywall.postprocess.files import replace_text
 from eddywall.runs import RECIPES
 from eddywall.runs.settings import load_settings
+from eddywall.runs.training.context import training_context
 from eddywall.runs.training.corrector_fit import calibrated, corrector_trainer
 from eddywall.runs.training.corrector_recipe import CorrectorRecipe
 from eddywall.runs.training.corrector_report import assess, save_figure, summary
 from eddywall.runs.training.progress import run_logged
-from eddywall.runs.training.session import training_session
 
 LEAST_WALL_GATE = 0.3
 
@@ -23,12 +23,12 @@ def train(recipe: str | Path, out: str | Path, overrides: Sequence[str] = (), *,
     """`out` holds the weights that did best in validation. Only they see the test part."""
     settings = load_settings(CorrectorRecipe, recipe, overrides, RECIPES)
     with (
-        training_session(out, settings.training.device, settings.training.wall_clock_limit, resume=resume) as session,
-        settings.series(session.processes.device) as series,
+        training_context(out, settings.training.device, settings.training.wall_clock_limit, resume=resume) as context,
+        settings.series(context.processes.device) as series,
     ):
-        trainer = corrector_trainer(settings, series, session.processes, session.files.checkpoint)
-        run_logged(trainer, session, "corrector")
-        if session.processes.rank == 0:
+        trainer = corrector_trainer(settings, series, context.processes, context.files.checkpoint)
+        run_logged(trainer, context, "corrector")
+        if context.processes.rank == 0:
             _publish(settings, series, trainer, Path(out))
 
 

@@ -14,9 +14,9 @@ from eddywall.closure.operators.supervised import Pairs, mean_error
 from eddywall.closure.tensor_file import tensors_sha256
 from eddywall.runs import RECIPES
 from eddywall.runs.settings import load_settings
+from eddywall.runs.training.context import training_context
 from eddywall.runs.training.operator_recipe import OperatorRecipe
 from eddywall.runs.training.progress import run_logged, write_log
-from eddywall.runs.training.session import training_session
 
 
 def train(recipe: str | Path, out: str | Path, overrides: Sequence[str] = (), *, resume: bool = False) -> None:
@@ -27,7 +27,7 @@ def train(recipe: str | Path, out: str | Path, overrides: Sequence[str] = (), *,
     pairs = data.read_pairs(data.train, dimensions, mask)
     tests = {name: _checked_test(pairs, name, data.read_pairs(name, dimensions, mask)) for name in data.test}
     training, validation = held_out(pairs, data.validation_share)
-    with training_session(out, settings.training.device, settings.training.wall_clock_limit, resume=resume) as session:
+    with training_context(out, settings.training.device, settings.training.wall_clock_limit, resume=resume) as context:
         operator, trainer = prepare_fit(
             settings.model,
             training,
@@ -36,21 +36,21 @@ def train(recipe: str | Path, out: str | Path, overrides: Sequence[str] = (), *,
             mask=mask,
             extension_order=data.extension_order,
             symmetries=settings.symmetries,
-            processes=session.processes,
-            checkpoint=session.files.checkpoint,
+            processes=context.processes,
+            checkpoint=context.files.checkpoint,
             identity=_identity(settings, pairs, mask),
         )
-        print(f"Training {weight_count(operator)} weights on {session.processes.device}")
+        print(f"Training {weight_count(operator)} weights on {context.processes.device}")
         print(
             f"Inputs {list(training[0].shape)}, outputs {list(training[1].shape)}; {len(validation[0])} more validate"
         )
-        best = run_logged(trainer, session, "operator")
-        if session.processes.rank == 0:
+        best = run_logged(trainer, context, "operator")
+        if context.processes.rank == 0:
             best = best | {"validation": mean_error(operator.eval(), validation, mask)}
             scores = {name: mean_error(operator, each, mask) for name, each in tests.items()}
             save_operator(out, operator, {"recipe": settings.model_dump(), "best": best, "test": scores})
             records = [{"kind": "test", "file": name, "error": error} for name, error in scores.items()]
-            write_log(session.files.log, "operator", trainer, records)
+            write_log(context.files.log, "operator", trainer, records)
             print(
                 f"{out} holds the weights of step {best['step']}, with a validation error of {best['validation']:.4g}"
             )

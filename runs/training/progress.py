@@ -9,22 +9,22 @@ from typing import Any
 from eddywall.closure.operators.trainer import Record, Trainer
 from eddywall.closure.weights_file import Role
 from eddywall.postprocess.files import replace_text
-from eddywall.runs.training.session import Session
+from eddywall.runs.training.context import Context
 
 LOG_FORMAT_VERSION = 1
 
 
-def run_logged(trainer: Trainer, session: Session, role: Role) -> Record:
+def run_logged(trainer: Trainer, context: Context, role: Role) -> Record:
     first, started = trainer.step, time.monotonic()
 
     def report(record: Record) -> None:
         left = (time.monotonic() - started) / (trainer.step - first) * (trainer.schedule.steps - trainer.step)
         scores = f"training {record['loss']:.4g}, validation {record['validation']:.4g}"
         print(f"step {trainer.step}: {scores}, {left / 60:.1f} min left", flush=True)
-        if session.processes.rank == 0:
-            write_log(session.files.log, role, trainer)
+        if context.processes.rank == 0:
+            write_log(context.files.log, role, trainer)
 
-    return trainer.run(stop=session.stop, report=report)
+    return trainer.run(stop=context.stop, report=report)
 
 
 def write_log(path: Path, role: Role, trainer: Trainer, more: Sequence[dict[str, Any]] = ()) -> None:

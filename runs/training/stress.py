@@ -22,8 +22,8 @@ from eddywall.closure.training.trajectories import Trajectory
 from eddywall.closure.weights import Provenance, save_weights
 from eddywall.postprocess.references import load_reference
 from eddywall.runs.recipe import Recipe, load_recipe
+from eddywall.runs.training.context import Context, training_context
 from eddywall.runs.training.provenance import changed_keys, identity, provenance
-from eddywall.runs.training.session import Session, training_session
 from eddywall.solver.closure import Closure
 
 CHECKPOINT_SECONDS = 60.0
@@ -49,19 +49,19 @@ def train(
     """`eddywall train`, on POU-MOR or your own `closure`. `out` holds the weights that did best in a free run."""
     settings = load_recipe(recipe, overrides)
     device, time_limit = settings.training.device, settings.training.wall_clock_limit
-    with training_session(out, device, time_limit, resume=resume) as session, ExitStack() as held:
+    with training_context(out, device, time_limit, resume=resume) as context, ExitStack() as held:
         held.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(1)  # the trainer gives each core a batch of its own
-        Training(settings, session, list(_trajectories(settings, held)), closure).run(resume=session.is_resumed)
+        Training(settings, context, list(_trajectories(settings, held)), closure).run(resume=context.is_resumed)
 
 
 class Training:
     """The loop around a `Trainer`: it logs, keeps checkpoints, and picks the weights."""
 
     def __init__(
-        self, recipe: Recipe, session: Session, trajectories: Sequence[Trajectory], own: Closure | None
+        self, recipe: Recipe, context: Context, trajectories: Sequence[Trajectory], own: Closure | None
     ) -> None:
-        self.recipe, self.files, self.stop, self.processes = recipe, session.files, session.stop, session.processes
+        self.recipe, self.files, self.stop, self.processes = recipe, context.files, context.stop, context.processes
         self.writes = self.processes.rank == 0
         self.references = {name: load_reference(name) for name in recipe.reference_names}
         torch.manual_seed(recipe.seed)

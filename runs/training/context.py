@@ -35,7 +35,7 @@ class Files:
         return bool(found)
 
 
-class Session(NamedTuple):
+class Context(NamedTuple):
     processes: Processes
     files: Files
     stop: StopRequest
@@ -43,7 +43,7 @@ class Session(NamedTuple):
 
 
 @contextmanager
-def training_session(out: str | Path, device: str, time_limit: float | None, *, resume: bool) -> Iterator[Session]:
+def training_context(out: str | Path, device: str, time_limit: float | None, *, resume: bool) -> Iterator[Context]:
     """Only the first process prints. An InterruptedError ends the block quietly."""
     require_one_rank("train")
     keep_to_one_thread()
@@ -57,6 +57,6 @@ def training_session(out: str | Path, device: str, time_limit: float | None, *, 
             held.enter_context(redirect_stdout(None))
         try:
             with stop.listening():
-                yield Session(processes, files, stop, is_resumed)
+                yield Context(processes, files, stop, is_resumed)
         except InterruptedError:
             print("Stopped. Add --resume to go on.")

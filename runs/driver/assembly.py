@@ -3,8 +3,7 @@
 import importlib.util
 import math
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from eddywall.runs.driver.corrected import open_corrector
 from eddywall.runs.driver.state import Contents
 from eddywall.runs.launch import RunError, together
 from eddywall.runs.schema import Case, load_case
+from eddywall.runs.settings import blaming
 from eddywall.solver.closure import Closure
 from eddywall.solver.dedalus_backend.layout import check_ranks
 from eddywall.solver.engine import Engine, TorchEngine
@@ -59,7 +59,7 @@ def gather_parts(
         if closure is not None or weights is not None:
             case = case.with_closure(model=str(weights or type(closure).__name__))
         device, corrector = choose_device(case, local_rank), None
-        with _naming_the_closure():
+        with blaming("closure.model"):
             if closure is not None and weights is None:
                 if case.closure.members or case.closure.draw:
                     raise ValueError("only a weights file holds a posterior to draw from")
@@ -154,16 +154,8 @@ def _host_memory() -> int:
     return min([os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), *map(int, filter(str.isdigit, limits))])
 
 
-@contextmanager
-def _naming_the_closure() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, OSError) as error:
-        raise ValueError(f"closure.model: {error}") from error
-
-
 def case_closure(case: Case, into: Closure | None = None) -> tuple[Closure | None, Provenance | None]:
-    with _naming_the_closure():
+    with blaming("closure.model"):
         return load_closure(case.closure.model, into, draw=case.closure.draw)
 
 

@@ -10,6 +10,7 @@ from eddywall.closure.weights import Provenance
 from eddywall.postprocess.files import sha256
 from eddywall.runs.driver.clock import ROUND_OFF
 from eddywall.runs.schema import Case
+from eddywall.runs.settings import dotted
 
 
 def open_corrector(case: Case, path: Path) -> tuple[Case, Corrector, Provenance]:
@@ -27,11 +28,7 @@ def open_corrector(case: Case, path: Path) -> tuple[Case, Corrector, Provenance]
     implied = {"time.dt": problem.dt, "walls.solid_cells": problem.solid_cells, "solver.scheme": problem.scheme}
     implied |= {"solver.substeps": problem.substeps} if problem.scheme == "euler" else {}
     tables = case.model_dump(mode="json", exclude_unset=True)
-    given = {
-        f"{name}.{key}": value
-        for name in ("solver", "flow", "grid", "time", "walls")
-        for key, value in tables.get(name, {}).items()
-    }
+    given = dotted(tables)
     wrong = [f"{key} = {value}" for key, value in needed.items() if not _agree(given.get(key), value)]
     wrong += [f"{key} = {value}" for key, value in implied.items() if not _agree(given.get(key, value), value)]
     wrong += [f"no {key}, since it has learned its walls" for key in ("walls.eta", "walls.mask") if key in given]

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from eddywall.postprocess.files import replace_text
 from eddywall.postprocess.statistics import STATISTICS_FILE
 from eddywall.runs.driver.folder import SUMMARY_FILE
+from eddywall.runs.settings import dotted
 from eddywall.runs.study.plan import Trial
 
 FORMAT_VERSION = 1  # of all that a study adds to its runs
@@ -57,14 +58,6 @@ def record_ending(trial: Trial, folder: Path, exit_status: int, last_line: str) 
     if changed := _changed_keys(trial, summary):
         return Ending("failed", f"{folder} holds a finished run with another {', '.join(changed)}")
     return Ending("finished")
-
-
-def dotted(table: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested tables as one, with dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        flat |= dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
 
 
 def _changed_keys(trial: Trial, record: dict[str, Any]) -> list[str]:

@@ -11,8 +11,9 @@ from pathlib import Path
 from eddywall.postprocess.files import replace_text
 from eddywall.runs.bench.runner import ONE_THREAD
 from eddywall.runs.driver.stopping import STOP_SIGNALS, StopRequest
+from eddywall.runs.settings import dotted
 from eddywall.runs.study import worker
-from eddywall.runs.study.endings import Ending, dotted, record_ending
+from eddywall.runs.study.endings import Ending, record_ending
 from eddywall.runs.study.plan import Trial
 
 LOG_FILE = "log.txt"

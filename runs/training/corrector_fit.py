@@ -16,6 +16,7 @@ from eddywall.closure.corrector.storage import Corrector
 from eddywall.closure.operators.processes import Processes
 from eddywall.closure.operators.trainer import Trainer
 from eddywall.closure.variational import MeanField
+from eddywall.runs.settings import dotted
 from eddywall.runs.training.corrector_recipe import CorrectorRecipe
 
 CHECK_STARTS = 4
@@ -77,5 +78,4 @@ def _identity(recipe: CorrectorRecipe, series: Series) -> dict[str, Any]:
     tables = recipe.model_dump(include={"data", "solver", "model"})
     tables["training"] = recipe.training.model_dump(include={"window", "lead_in"})
     tables["assessment"] = recipe.assessment.model_dump(include={"horizon"})
-    keys = {f"{table}.{key}": value for table, values in tables.items() for key, value in values.items()}
-    return keys | {"data.file": series.data.sha256}
+    return dotted(tables) | {"data.file": series.data.sha256}

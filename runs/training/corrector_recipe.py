@@ -15,7 +15,7 @@ from eddywall.closure.operators.architecture import Count
 from eddywall.closure.training.data_set import Description, open_data_set
 from eddywall.runs import RECIPES
 from eddywall.runs.schema import Modes
-from eddywall.runs.settings import Natural, Positive, Section, Table
+from eddywall.runs.settings import Natural, Positive, Section, Table, blaming
 from eddywall.runs.training.operator_recipe import OperatorTraining
 from eddywall.runs.walls import FEWEST_FLUID_CELLS
 
@@ -67,12 +67,12 @@ class CorrectorRecipe(Section):
         if self.training.window > self.assessment.horizon:
             raise ValueError(f"assessment.horizon: must be at least training.window = {self.training.window}")
         with ExitStack() as held:
-            with _blaming("data.file"):
+            with blaming("data.file"):
                 data = held.enter_context(open_data_set(Path(self.data.file).expanduser()))
             series = Series(data, self._discretisation(data.description), device)
-            with _blaming("training.lead_in and training.window"):
+            with blaming("training.lead_in and training.window"):
                 series.starts("train", self.training.lead_in + self.training.window)
-            with _blaming("assessment.horizon"):
+            with blaming("assessment.horizon"):
                 series.starts("validation", self.assessment.horizon)
             yield series
 
@@ -93,11 +93,3 @@ class CorrectorRecipe(Section):
             dt=self.data.stride * stored.interval,
             **self.solver.model_dump(),
         )
-
-
-@contextmanager
-def _blaming(key: str) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, OSError) as error:
-        raise ValueError(f"{key}: {error}") from error

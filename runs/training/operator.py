@@ -13,7 +13,7 @@ from eddywall.closure.operators.storage import save_operator
 from eddywall.closure.operators.supervised import Pairs, mean_error
 from eddywall.closure.tensor_file import tensors_sha256
 from eddywall.runs import RECIPES
-from eddywall.runs.settings import load_settings
+from eddywall.runs.settings import dotted, load_settings
 from eddywall.runs.training.context import training_context
 from eddywall.runs.training.operator_recipe import OperatorRecipe
 from eddywall.runs.training.progress import run_logged, write_log
@@ -74,5 +74,4 @@ def _identity(settings: OperatorRecipe, pairs: Pairs, mask: Tensor | None) -> di
         exclude={"symmetries": {"average"}},
     )
     arrays = {"inputs": pairs[0], "outputs": pairs[1]} | ({} if mask is None else {"mask": mask})
-    keys = {f"{table}.{key}": value for table, values in tables.items() for key, value in values.items()}
-    return keys | {"data.train": tensors_sha256(arrays)}
+    return dotted(tables) | {"data.train": tensors_sha256(arrays)}

@@ -22,6 +22,7 @@ from eddywall.closure.training.trajectories import Trajectory
 from eddywall.closure.weights import Provenance, save_weights
 from eddywall.postprocess.references import load_reference
 from eddywall.runs.recipe import Recipe, load_recipe
+from eddywall.runs.settings import blaming
 from eddywall.runs.training.context import Context, training_context
 from eddywall.runs.training.provenance import changed_keys, identity, provenance
 from eddywall.solver.closure import Closure
@@ -164,11 +165,9 @@ class Training:
 
 def _trajectories(recipe: Recipe, open_files: ExitStack) -> Iterator[Trajectory]:
     for index, entry in enumerate(recipe.trajectories):
-        try:
+        with blaming(f"trajectories[{index}]"):
             data = open_files.enter_context(open_data_set(Path(entry.data).expanduser()))
             yield Trajectory(data, **entry.model_dump(exclude={"data"}))
-        except (ValueError, OSError) as error:
-            raise ValueError(f"trajectories[{index}]: {error}") from error
 
 
 def _starting_weights(recipe: Recipe, own: Closure | None) -> tuple[Closure, Provenance]:
@@ -181,10 +180,8 @@ def _starting_weights(recipe: Recipe, own: Closure | None) -> tuple[Closure, Pro
     if model.start_from is None:
         sized = Architecture(**model.model_dump(exclude={"start_from"}))
         return PouMorStress(sized) if own is None else own, Provenance()
-    try:
+    with blaming("model.start_from"):
         closure, provenance = load_closure(model.start_from, own)
-    except (ValueError, OSError) as error:
-        raise ValueError(f"model.start_from: {error}") from error
     if closure is None or provenance is None:
         raise ValueError(f"model.start_from: {model.start_from!r} has no weights to train")
     return closure, provenance

@@ -29,7 +29,7 @@ class Channel(VelocityVorticity):
     def explicit_force(self, state: Tensor) -> Tensor:
         return self.advection(state, self.synthesis, self.grid.transpose)
 
-    def planes(self) -> Planes:
+    def planes(self, viscosity: float) -> Planes:
         return Planes(self.grid.axis.basis)
 
     def solve_viscous(self, state: Tensor, tendency: Tensor, previous: Tensor | None, solve: ImplicitSolve) -> Tensor:

@@ -7,13 +7,14 @@ With N = (u - frame velocity) x curl u + force, and eta = dz u - dx w:
 
 The mean flow obeys the same Helmholtz equation as eta, so eta's empty (0, 0) mode holds U + i W.
 A state is the amplitudes of v and eta in the eigenbasis of the grid's y axis, as columns: [2, ..., amplitude, kz, kx].
-One flow on the CPU that needs no gradient is stepped by `kernels`, from the same `pointwise` formulas and tables.
+On the CPU, `kernels` step the flows from the same `pointwise` formulas and tables, and retrace those steps.
 """
 
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,7 +28,7 @@ from eddywall.solver.transpose import Transpose
 from eddywall.solver.wall_normal import Eigenbasis
 
 if TYPE_CHECKING:
-    from eddywall.solver.kernels.stepper import Stepper
+    from eddywall.solver.kernels.batch import CompiledBatch
 
 
 class ImplicitSolve(NamedTuple):
@@ -65,6 +66,7 @@ class VelocityVorticity(ABC):
         laplacian = grid.tensor(axis.basis.eigenvalues)[:, None, None] - self.k.k_squared
         self.viscosity = grid.per_flow(flow.viscosity)
         self.diffusion = self.viscosity * laplacian
+        self.viscosities = np.broadcast_to(flow.viscosity, self.diffusion.shape[:-3])
         self.laplacian = laplacian.masked_fill(laplacian == 0, -1)  # only ever divides the mean of v, which is zero
 
     @abstractmethod
@@ -76,13 +78,13 @@ class VelocityVorticity(ABC):
         """The terms of N that follow from the state, as columns."""
 
     @abstractmethod
-    def planes(self) -> Planes | None:
-        """Nothing if the kernels cannot step this flow."""
+    def planes(self, viscosity: float) -> Planes | None:
+        """For one flow of the batch. Nothing if the kernels cannot step it."""
 
     def velocity(self, state: Tensor) -> Tensor:
         """The velocity of a state, as columns: [3, ..., y, kz, kx]."""
-        stepper = self._stepper_for(state)
-        velocity = self._velocity(state) if stepper is None else stepper.velocity(state)
+        compiled = self._compiled_for(state)
+        velocity = self._velocity(state) if compiled is None else compiled.velocity(state)
         if self.grid.holds_mean:
             velocity[..., 0, 0].imag.zero_()
         return velocity
@@ -101,8 +103,8 @@ class VelocityVorticity(ABC):
 
     def step(self, state: Tensor, time_step: TimeStep, force: Tensor | None = None) -> Tensor:
         """Advance by one step, holding `force` (columns [3, ..., y, kz, kx]) fixed over the stages."""
-        if stepper := self._stepper_for(state, time_step[0].gain, *([] if force is None else [force])):
-            return stepper.step(state, time_step, force)
+        if kernels.accept(time_step[0].gain) and (compiled := self._compiled_for(state, force)):
+            return compiled.step(state, time_step, force)
         previous = None
         for solve in time_step:
             explicit = self.explicit_force(state)
@@ -138,14 +140,21 @@ class VelocityVorticity(ABC):
             state[1, ..., 0, 0] += deficit[..., None] * solve.drive_response
         return state
 
-    def _stepper_for(self, state: Tensor, *others: Tensor) -> Stepper | None:
-        return self._stepper if state.ndim == 4 and kernels.accept(state, *others) else None
+    def _compiled_for(self, state: Tensor, force: Tensor | None = None) -> CompiledBatch | None:
+        """The kernels take one batch axis, and on one rank gradients in the state and the force."""
+        fields = [state] if force is None else [state, force]
+        if self.grid.ranks.size == 1:
+            fields = [field.detach() for field in fields]
+        return self._compiled if state.ndim <= 5 and kernels.accept(self.diffusion, *fields) else None
 
     @cached_property
-    def _stepper(self) -> Stepper | None:
+    def _compiled(self) -> CompiledBatch | None:
+        from eddywall.solver.kernels.batch import CompiledBatch
         from eddywall.solver.kernels.stepper import Stepper
 
-        return None if (planes := self.planes()) is None else Stepper(self, planes)
+        planes = {index: self.planes(float(viscosity)) for index, viscosity in np.ndenumerate(self.viscosities)}
+        steppers = [Stepper(self, each, index) for index, each in planes.items() if each is not None]
+        return CompiledBatch(steppers) if steppers else None
 
     def _velocity(self, state: Tensor) -> Tensor:
         v, eta = along_y(self.synthesis[0], state)

@@ -94,6 +94,8 @@ class PouMorStress(Closure):
         mixture = self._mix(flow, (small_scales + TINY).sqrt()[:, None])
 
         stress, local_viscosity = _pointwise(strain, velocity, tables, mixture, shape, self.bregman)
+        if stress.requires_grad:
+            stress = stress.clone()  # autograd would copy a view's whole base for each addition in place
         for shares, experts, source in zip(
             mixture.multipliers.chunk(4), tables.experts.chunk(4), (*_flat(1j * flow.velocity_hat), strain), strict=True
         ):
@@ -198,7 +200,7 @@ def _damping_rate(flow: ResolvedFlow, mixture: Mixture, tables: Tables, local: T
 
 def _add_mixed(total: Tensor, shares: Tensor, tables: Tensor, source: Tensor) -> Tensor:
     """total + (shares @ tables) source, which may overwrite `total`."""
-    if kernels.accept(total, shares, tables, source):
+    if kernels.AVAILABLE and total.is_cpu:
         from eddywall.solver.kernels.multipliers import add_mixed
 
         return add_mixed(total, shares, tables, source)

@@ -101,11 +101,13 @@ def _ranks() -> Iterator[Row]:
 
 
 def _training() -> Iterator[Row]:
-    eager = Probe("eager_step", closure="pou-mor")
-    yield Row("eager forward step", eager)
-    yield Row("forward and backward", eager._replace(kind="backward"), eager, "eager step")
+    recorded = Probe("recorded_step", closure="pou-mor")
+    yield Row("forward step, recorded", recorded)
+    yield Row("forward and backward", recorded._replace(kind="backward"), recorded, "recorded step")
     for steps in (24, 200):
-        yield Row(f"iteration of {steps} steps", eager._replace(kind="rollout", length=steps), eager, "eager step")
+        yield Row(
+            f"iteration of {steps} steps", recorded._replace(kind="rollout", length=steps), recorded, "recorded step"
+        )
 
 
 def _operators(device: str = "cpu") -> Iterator[Row]:

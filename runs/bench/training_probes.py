@@ -31,8 +31,8 @@ def _flow(probe: Probe, *, as_batch: bool = False) -> tuple[Closure, Channel, Te
     return closure.to(grid.device, grid.dtype), channel, channel.state(velocity)
 
 
-def _recorded_step(probe: Probe) -> Callable[[], Tensor]:
-    """A step whose state asks for a gradient, so that torch's own operations run and not the fused kernels."""
+def _step_with_gradient(probe: Probe) -> Callable[[], Tensor]:
+    """A step whose state asks for a gradient, so that it keeps what the backward pass needs."""
     closure, channel, state = _flow(probe)
     time_step = channel.time_step(DT)
     subgrid = Subgrid(closure, channel.grid, channel.flow)
@@ -45,12 +45,12 @@ def _recorded_step(probe: Probe) -> Callable[[], Tensor]:
     return step
 
 
-def eager_step(probe: Probe, scratch: Path) -> dict[str, float]:
-    return {"seconds": seconds(_recorded_step(probe))}
+def recorded_step(probe: Probe, scratch: Path) -> dict[str, float]:
+    return {"seconds": seconds(_step_with_gradient(probe))}
 
 
 def backward(probe: Probe, scratch: Path) -> dict[str, float]:
-    step = _recorded_step(probe)
+    step = _step_with_gradient(probe)
     adjoint = torch.ones_like(step())
     return {"seconds": seconds(lambda: step().backward(adjoint))}
 

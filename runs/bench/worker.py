@@ -19,7 +19,7 @@ PROBES: dict[str, Callable[[Probe, Path], dict[str, float]]] = {
     "run": solver_probes.run,
     "statistics": solver_probes.statistics,
     "checkpoint": solver_probes.checkpoint,
-    "eager_step": training_probes.eager_step,
+    "recorded_step": training_probes.recorded_step,
     "backward": training_probes.backward,
     "rollout": training_probes.rollout,
     "fno": operator_probes.fno,

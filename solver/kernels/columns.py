@@ -55,11 +55,13 @@ class Tables(NamedTuple):
     holds_flow_rate: bool
 
 
-def tables(equations: VelocityVorticity, planes: Planes) -> Tables:
+def tables(equations: VelocityVorticity, planes: Planes, index: tuple[int, ...]) -> Tables:
+    """For the flow at `index` in the batch."""
     grid, flow, basis = equations.grid, equations.flow, planes.basis
     ny, size = basis.synthesis.shape[1:]
     half, evens = (ny + 1) // 2, (size + 1) // 2
-    kx, kz = (k.numpy().ravel() for k in torch.broadcast_tensors(grid.column_kx, grid.kz))
+    per_flow = torch.broadcast_tensors(grid.column_kx, grid.kz, equations.viscosity)
+    kx, kz = (k[index].numpy().ravel() for k in per_flow[:2])
     real = kx.dtype.type
 
     def panels(blocks: list[np.ndarray]) -> np.ndarray:
@@ -82,7 +84,7 @@ def tables(equations: VelocityVorticity, planes: Planes) -> Tables:
         drive=drive.astype(real),
         average=equations.average.numpy(),
         modes=np.stack([kx, kz, (kx == 0) & (kz == 0)]),
-        viscosity=real(flow.viscosity),
+        viscosity=real(equations.viscosities[index]),
         frame_velocity=real(flow.frame_velocity),
         holds_flow_rate=flow.pressure_gradient is None,
     )
@@ -94,7 +96,7 @@ def scratch(ny: int, dtype: np.dtype) -> np.ndarray:
 
 
 @subroutine
-def _multiply(matrix: np.ndarray, column: np.ndarray, product: np.ndarray) -> None:
+def multiply(matrix: np.ndarray, column: np.ndarray, product: np.ndarray) -> None:
     """product = matrix @ column, to a whole number of panels."""
     for panel in range(len(matrix)):
         a = b = c = d = zero(column)
@@ -106,28 +108,28 @@ def _multiply(matrix: np.ndarray, column: np.ndarray, product: np.ndarray) -> No
 
 
 @inlined
-def _get(row: np.ndarray, mode: int) -> Any:
+def get(row: np.ndarray, mode: int) -> Any:
     """A column crosses more rows than the CPU can follow, so each access announces a later one."""
     prefetch(row, mode)
     return load(row, mode, len(row))
 
 
 @inlined
-def _put(row: np.ndarray, mode: int, value: Any) -> None:
+def put(row: np.ndarray, mode: int, value: Any) -> None:
     prefetch(row, mode)
     store(row, mode, len(row), value)
 
 
 @inlined
-def _put_vector(fields: np.ndarray, starts: np.ndarray, mode: int, modes: int, vector: tuple) -> None:
+def put_vector(fields: np.ndarray, starts: np.ndarray, mode: int, modes: int, vector: tuple) -> None:
     for axis in range(3):
         prefetch(fields, starts[axis] + mode)
         store(fields, starts[axis] + mode, starts[axis] + modes, vector[axis])
 
 
 @inlined
-def _wavenumbers(tables: Tables, mode: int) -> pointwise.Wavenumbers:
-    return pointwise.wavenumbers(_get(tables.modes[0], mode), _get(tables.modes[1], mode), _get(tables.modes[2], mode))
+def wavenumbers(tables: Tables, mode: int) -> pointwise.Wavenumbers:
+    return pointwise.wavenumbers(get(tables.modes[0], mode), get(tables.modes[1], mode), get(tables.modes[2], mode))
 
 
 @subroutine
@@ -135,22 +137,22 @@ def _synthesise(
     amplitudes: np.ndarray, mode: int, fields: np.ndarray, rows: np.ndarray, tables: Tables, work: np.ndarray
 ) -> None:
     """Write the velocity to the `rows` [3, y] of `fields`, or with six rows that in the moving frame and its curl."""
-    k, modes, ny = _wavenumbers(tables, mode), tables.modes.shape[1], rows.shape[1]
+    k, modes, ny = wavenumbers(tables, mode), tables.modes.shape[1], rows.shape[1]
     with_curl = len(rows) == 6
     frame = (1 - k.is_fluctuation) * (tables.frame_velocity if with_curl else 0)
     # In turn v, eta, dy v, dy eta and dyy v. In the upper half, the odd part of each changes sign.
     for index in range(5 if with_curl else 3):
         for parity in range(2):
             column = amplitudes[index % 2, tables.edges[parity] : tables.edges[parity + 1]]
-            _multiply(tables.synthesis[index // 2, parity], column, work[index, parity])
+            multiply(tables.synthesis[index // 2, parity], column, work[index, parity])
     for lower in range((ny + 1) // 2):
         for y, side in ((ny - 1 - lower, -1), (lower, 1)):
             v, eta = work[0, 0, lower] + side * work[0, 1, lower], work[1, 0, lower] + side * work[1, 1, lower]
             u, w = pointwise.horizontal_velocity(k, side * work[2, 0, lower] + work[2, 1, lower], eta)
-            _put_vector(fields, rows[:3, y], mode, modes, (u - frame, v, w))
+            put_vector(fields, rows[:3, y], mode, modes, (u - frame, v, w))
             if with_curl:
                 deta, ddv = side * work[3, 0, lower] + work[3, 1, lower], work[4, 0, lower] + side * work[4, 1, lower]
-                _put_vector(fields, rows[3:, y], mode, modes, pointwise.vorticity(k, v, ddv, eta, deta))
+                put_vector(fields, rows[3:, y], mode, modes, pointwise.vorticity(k, v, ddv, eta, deta))
 
 
 @inlined
@@ -158,7 +160,7 @@ def _force(fields: np.ndarray, rows: np.ndarray, held: np.ndarray, axis: int, y:
     """One component of the advection plus the held force, which is empty if there is none."""
     prefetch(fields, rows[axis, y] + mode)
     advection = load(fields, rows[axis, y] + mode, rows[axis, y] + held.shape[2])
-    return advection + _get(held[axis, y], mode) if len(held) else advection
+    return advection + get(held[axis, y], mode) if len(held) else advection
 
 
 @inlined
@@ -166,7 +168,7 @@ def _project(
     fields: np.ndarray, rows: np.ndarray, held: np.ndarray, mode: int, tables: Tables, work: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The amplitudes of the force's y component, horizontal curl, and dy of its horizontal divergence."""
-    k, ny = _wavenumbers(tables, mode), rows.shape[1]
+    k, ny = wavenumbers(tables, mode), rows.shape[1]
     for y in range((ny + 1) // 2):
         for axis in range(3):
             lower, upper = _force(fields, rows, held, axis, y, mode), _force(fields, rows, held, axis, ny - 1 - y, mode)
@@ -179,7 +181,7 @@ def _project(
     for index in range(3):
         for parity in range(2):
             column = work[index, parity ^ (index // 2), : (ny + 1) // 2]
-            _multiply(tables.projection[index // 2, parity], column, amplitudes[index][tables.edges[parity] :])
+            multiply(tables.projection[index // 2, parity], column, amplitudes[index][tables.edges[parity] :])
     return amplitudes
 
 
@@ -190,7 +192,7 @@ def synthesise(state: np.ndarray, fields: np.ndarray, rows: np.ndarray, tables: 
     for mode in range(0, state.shape[2], memory.shape[-1]):
         for variable in range(2):
             for index in range(state.shape[1]):
-                amplitudes[variable, index] = _get(state[variable, index], mode)
+                amplitudes[variable, index] = get(state[variable, index], mode)
         _synthesise(amplitudes, mode, fields, rows, tables, work)
 
 
@@ -216,14 +218,14 @@ def finish_stage(
     gains, wall_response, drive_response = solve
     for block in range(len(tendencies)):
         mode, previous = block * memory.shape[-1], tendencies[block]
-        k = _wavenumbers(tables, mode)
+        k = wavenumbers(tables, mode)
         is_mean = 1 - k.is_fluctuation
         curl, force_y, divergence_slope = _project(fields, rows, held, mode, tables, work)
         bulk = zero(work)
         for parity in range(2):
             slope = zero(work)
             for i in range(tables.edges[parity], tables.edges[parity + 1]):
-                laplacian, gain = tables.eigenvalues[i] - k.k_squared, _get(gains[i], mode)
+                laplacian, gain = tables.eigenvalues[i] - k.k_squared, get(gains[i], mode)
                 diffusion = tables.viscosity * laplacian
                 tendency = (
                     pointwise.v_tendency(k, laplacian - is_mean, divergence_slope[i], force_y[i]),
@@ -231,17 +233,17 @@ def finish_stage(
                 )
                 for variable in range(2):
                     before = previous[i, variable] if stage.zeta else zero(work)
-                    value = _get(state[variable, i], mode)
+                    value = get(state[variable, i], mode)
                     work[5, variable, i] = pointwise.advance(value, tendency[variable], before, stage, diffusion, gain)
                     previous[i, variable] = tendency[variable]
                 slope += tables.wall_slope[i] * v[i]
                 bulk += tables.average[i] * np.real(eta[i])
             for i in range(tables.edges[parity], tables.edges[parity + 1]):
-                v[i] -= _get(wall_response[i], mode) * tables.wall_source[i] * slope
+                v[i] -= get(wall_response[i], mode) * tables.wall_source[i] * slope
         for i in range(state.shape[1]):
             if tables.holds_flow_rate and block == 0:
                 eta[i] += is_mean * (1 - bulk) * drive_response[i]
-            _put(result[0, i], mode, v[i])
-            _put(result[1, i], mode, eta[i])
+            put(result[0, i], mode, v[i])
+            put(result[1, i], mode, eta[i])
         if not is_last:
             _synthesise(work[5], mode, fields, rows, tables, work)

@@ -44,14 +44,14 @@ class PeriodicBox(VelocityVorticity):
         advection = along_y(self.coarsen, self.advection(state, self.fine_synthesis, self.fine_transpose))
         return torch.addcmul(advection, self.viscosity, self.grid.penalty(self.velocity(state)), value=-1)
 
-    def planes(self) -> Planes | None:
+    def planes(self, viscosity: float) -> Planes | None:
         """The dealiased heights, and outside them the grid's own in and near each wall, which feel the penalty."""
         if self.grid.obstacles is not None:
             return None
         axis, fine, basis = self.grid.axis, self.fine, self.grid.axis.basis
         lower = np.flatnonzero((axis.mask > torch.finfo(self.grid.dtype).eps ** 2) & (axis.points <= 0))
         upper = len(axis.points) - 1 - lower[::-1]
-        drag = -basis.projection * axis.mask * self.flow.viscosity / axis.penetration**2
+        drag = -basis.projection * axis.mask * viscosity / axis.penetration**2
         shared = drag / (1 + (axis.points == 0))  # a centre point belongs to both walls
         synthesis = np.concatenate([basis.synthesis[:, lower], fine.synthesis, basis.synthesis[:, upper]], axis=1)
         projection = np.concatenate([shared[..., lower], fine.projection, shared[..., upper]], axis=2)

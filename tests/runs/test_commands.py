@@ -102,7 +102,7 @@ def test_bench_names_what_failed_and_what_it_skipped(eddywall, tmp_path, monkeyp
     assert "no --baseline script" in eddywall("bench", "--only", "step").stdout
 
 
-@pytest.mark.parametrize("kind", ["new_dt", "run", "statistics", "checkpoint", "eager_step", "backward", "rollout"])
+@pytest.mark.parametrize("kind", ["new_dt", "run", "statistics", "checkpoint", "recorded_step", "backward", "rollout"])
 def test_probe_measures_a_time(tmp_path, monkeypatch, kind):
     monkeypatch.setattr("eddywall.runs.bench.meters.SECONDS_PER_TIMING", 0)
     assert PROBES[kind](plan.Probe(kind, (8, 12, 8), "pou-mor", length=3), tmp_path)["seconds"] > 0

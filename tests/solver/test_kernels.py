@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -11,6 +12,7 @@ from eddywall.solver.engine import equations_on
 from eddywall.solver.flow import Flow
 from eddywall.solver.fourier import to_grid, to_modes
 from eddywall.solver.grid import Grid
+from eddywall.solver.kernels.multipliers import add_mixed
 from eddywall.solver.periodic.axis import PeriodicAxis
 from eddywall.solver.periodic.grid import PeriodicGrid
 from eddywall.solver.ranks import Ranks
@@ -51,6 +53,23 @@ def assert_steps_agree(modes, flow, dtype, ranks=None, **periodic):
     assert_paths_agree(channel.velocity, state, roundings=300)
     assert_paths_agree(channel.step, state, time_step, force, roundings=300)
     assert_paths_agree(channel.step, state, time_step, roundings=300)
+    if ranks is None:
+        assert_adjoints_agree(channel, time_step)
+
+
+def assert_adjoints_agree(channel, time_step, batch=(), size=1.0):
+    """Through two steps and the velocity, in the force and in the real field that the first state comes from."""
+    nx, ny, nz = channel.grid.modes
+    shape, dtype = (3, *batch, ny, nz, nx), channel.grid.dtype
+
+    def adjoint(which):
+        inputs = [each.clone().requires_grad_() for each in noise(2, *shape, dtype=dtype)]
+        velocity, held = map(to_modes, inputs)
+        end = channel.step(channel.step(channel.state(velocity), time_step, held), time_step)
+        return torch.autograd.grad(to_grid(channel.velocity(end)), inputs[which], size * inputs[0].detach().flip(-1))[0]
+
+    for which in (0, 1):
+        assert_paths_agree(adjoint, which, roundings=1000)
 
 
 @PRECISIONS
@@ -103,6 +122,17 @@ def test_the_adjoint_of_the_cross_product_matches_autograd(size, dtype):
     assert_paths_agree(adjoint, pair.clone().requires_grad_())
 
 
+@PRECISIONS
+@pytest.mark.parametrize("source_shape", [(3, 5, 1100), (5, 1100)], ids=["own sources", "one source"])
+def test_mixed_multipliers_and_their_adjoint_match_autograd(source_shape, dtype):
+    shapes = (3, 5, 1100), (3, 5, 2), (3, 2, 1100), source_shape
+    total, shares, tables, source = inputs = [noise(*shape, dtype=dtype).requires_grad_() for shape in shapes]
+    fused, eager = add_mixed(total.clone(), shares, tables, source), total + shares @ tables * source
+    torch.testing.assert_close(fused, eager)
+    gradients = (torch.autograd.grad(each, inputs, eager.detach()) for each in (fused, eager))
+    torch.testing.assert_close(*gradients, rtol=0, atol=1e5 * torch.finfo(dtype).eps)
+
+
 def test_step_keeps_its_arguments_and_forgets_a_blow_up():
     channel, state, force = rough_flow((8, 9, 6), FLOWS["flow rate"], torch.float32)
     time_step, original = channel.time_step(1e-2), state.clone()
@@ -112,8 +142,43 @@ def test_step_keeps_its_arguments_and_forgets_a_blow_up():
     assert torch.equal(state, original)
 
 
+def test_the_adjoint_forgets_a_blow_up():
+    channel, state, force = rough_flow((8, 9, 6), FLOWS["flow rate"], torch.float32)
+    after = channel.step(state.requires_grad_(), channel.time_step(1e-2), force)
+    first, failed, again = (
+        torch.autograd.grad(after, state, size * state.detach(), retain_graph=True)[0] for size in (1, torch.nan, 1)
+    )
+    assert failed.isnan().any()
+    assert torch.equal(first, again)
+
+
+@pytest.mark.parametrize("size", [1e-12, 1e9])
+def test_the_adjoint_of_a_step_keeps_its_precision_at_any_size(size):
+    channel, _, _ = rough_flow((12, 14, 10), FLOWS["flow rate"], torch.float32)
+    assert_adjoints_agree(channel, channel.time_step(1e-2), size=size)
+
+
+@pytest.mark.parametrize("axis", [None, PeriodicAxis(14, 2, 0.05)], ids=["channel", "penalized"])
+@pytest.mark.parametrize(
+    ("box", "viscosity", "dt"),
+    [
+        ([(5.0, 2.0), (3.0, 4.0)], [1e-2, 3e-2], [1e-2, 4e-3]),
+        ((5.0, 2.0), [1e-2, 3e-2], 1e-2),
+        ((5.0, 2.0), 1e-2, [1e-2, 4e-3]),
+        ((5.0, 2.0), 1e-2, 1e-2),
+    ],
+    ids=["all differ", "viscosities", "time steps", "only the states"],
+)
+def test_a_batch_matches_the_eager_solver(box, viscosity, dt, axis):
+    grid = (PeriodicGrid if axis else Grid)((12, 14, 10), box, axis=axis)
+    channel = equations_on(grid, Flow(np.array(viscosity)), SPALART_MOSER_ROGERS)
+    velocity, force = to_modes(noise(2, 3, 2, 14, 10, 12, dtype=torch.float64))
+    assert_paths_agree(channel.step, channel.state(velocity), channel.time_step(dt), force, roundings=300)
+    assert_adjoints_agree(channel, channel.time_step(dt), batch=(2,))
+
+
 @pytest.mark.parametrize("source", ["state", "dt", "force"])
-def test_a_gradient_takes_the_eager_path(source):
+def test_a_step_is_differentiable_in_each_argument(source):
     channel, state, force = rough_flow((8, 9, 6), FLOWS["flow rate"], torch.float64)
     inputs = {"state": state, "dt": torch.tensor(1e-2), "force": force.clone()}
     inputs[source].requires_grad_()

@@ -14,6 +14,12 @@ def member_folder(run: Path, draw: int) -> Path:
     return run / "members" / str(draw)
 
 
+def member_folders(run: Path) -> list[Path]:
+    """Those that exist, by their draws."""
+    draws = sorted(int(each.name) for each in run.glob("members/*/") if each.name.isdecimal())
+    return [member_folder(run, draw) for draw in draws]
+
+
 def predictive_interval(members: Sequence[ArrayLike]) -> np.ndarray:
     """[2, ...]: where a further member falls with the probability `COVERAGE`, if members are Gaussian.
 

@@ -53,14 +53,14 @@ def rebin(energy: np.ndarray, k: np.ndarray, new_k: np.ndarray) -> tuple[np.ndar
     A mode stands for the band within half a spacing of it. The cumulative energy is interpolated monotonically
     to the new bands' edges and differenced. A band that reaches past the last old one is NaN.
     """
-    edges, new_edges = _band_edges(k), _band_edges(new_k)
+    edges, new_edges = band_edges(k), band_edges(new_k)
     cumulative = np.insert(np.cumsum(energy, axis=-1), 0, 0, axis=-1)
     below = PchipInterpolator(edges, cumulative, axis=-1)(np.minimum(new_edges, edges[-1]))
     reached = new_edges[1:] <= edges[-1] * (1 + 1e-6)
     return np.where(reached, np.diff(below, axis=-1), np.nan), below[..., -1] / cumulative[..., -1]
 
 
-def _band_edges(k: np.ndarray) -> np.ndarray:
+def band_edges(k: np.ndarray) -> np.ndarray:
     k = np.asarray(k, float)
     if len(k) < 2 or not k[-1] > 0 or not np.allclose(k, np.linspace(0, k[-1], len(k))):
         raise ValueError("wavenumbers must be 0, dk, 2 dk, ..., and at least two")

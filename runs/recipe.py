@@ -7,20 +7,21 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from eddywall.closure.catalogue import SHIPPED
+from eddywall.closure.checked import Count, Natural, NonNegative, Positive
 from eddywall.closure.training.batch import TrainingFlow
 from eddywall.closure.training.interpolation import interpolated_reference
 from eddywall.closure.training.scaled_spectra import with_scaled_spectra
+from eddywall.closure.training.spectral_drift import with_drift
 from eddywall.postprocess.references import Reference
 from eddywall.postprocess.references.catalogue import KNOWN_FLOWS
 from eddywall.runs import RECIPES
 from eddywall.runs.schema import Box, Modes, SchemeSettings
-from eddywall.runs.settings import Natural, NonNegative, Positive, Section, Table, load_settings
+from eddywall.runs.settings import Section, Table, load_settings
 from eddywall.runs.walls import WallSettings
 from eddywall.solver.stability import DEFAULT_CFL
 
-PATH_KEYS = {"reference", "interpolate_between", "spectra_from", "start_from", "data"}
+PATH_KEYS = {"reference", "interpolate_between", "spectra_from", "drift_from", "start_from", "data"}
 TRAINING_CFL = 0.82 * DEFAULT_CFL  # what a run's ladder of time steps gives on average
-Count = Annotated[int, Field(ge=1, strict=True)]
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 
 
@@ -96,6 +97,7 @@ class Recipe(Section):
     reference: str | None = None  # of the flows that name none
     interpolate_between: tuple[str, str] | None = None
     spectra_from: str | None = None  # scaled to the interpolated flows
+    drift_from: str | None = None  # a second reference with spectra, which shows how that scaling errs
     flows: list[FlowEntry] = Field(default_factory=list)
     trajectories: list[TrajectoryEntry] = Field(default_factory=list)
     seed: Natural = 0
@@ -104,6 +106,8 @@ class Recipe(Section):
     def _check_references(self) -> Self:
         if not self.flows and not self.trajectories:
             raise ValueError("give flows, trajectories or both to train on")
+        if self.drift_from is not None and self.spectra_from in (None, self.drift_from):
+            raise ValueError("drift_from: needs spectra_from to name another reference")
         for index, flow in enumerate(self.flows):
             if not self._sources(flow):
                 missing = "reference" if flow.re_tau is None else "interpolate_between"
@@ -141,7 +145,7 @@ class Recipe(Section):
     @property
     def reference_names(self) -> list[str]:
         names = [name for flow in self.flows for name in self._sources(flow)]
-        return list(dict.fromkeys([*names, self.spectra_from] if self.spectra_from else names))
+        return list(dict.fromkeys([*names, *filter(None, (self.spectra_from, self.drift_from))]))
 
     def training_flows(self, references: dict[str, Reference]) -> list[TrainingFlow]:
         """The flows, given each of `reference_names` loaded."""
@@ -150,7 +154,12 @@ class Recipe(Section):
             low, *others = sorted((references[name] for name in self._sources(entry)), key=lambda each: each.re_tau)
             reference = low if entry.re_tau is None else interpolated_reference(low, others[0], entry.re_tau)
             if entry.re_tau is not None and self.spectra_from is not None:
-                reference = with_scaled_spectra(reference, references[self.spectra_from], low, others[0])
+                donor = references[self.spectra_from]
+                reference = with_scaled_spectra(reference, donor, low, others[0])
+                if self.drift_from is not None:
+                    second = references[self.drift_from]
+                    trial = with_scaled_spectra(donor, second, low, others[0])
+                    reference = with_drift(reference, donor, trial, second.re_tau)
             box = entry.box
             if box is None:
                 assert entry.spacing is not None

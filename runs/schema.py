@@ -8,8 +8,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from eddywall.closure.catalogue import NAMES
+from eddywall.closure.checked import Natural, NonNegative, Positive
 from eddywall.runs import CASES
-from eddywall.runs.settings import Natural, NonNegative, Positive, Section, Table, load_settings
+from eddywall.runs.settings import Section, Table, load_settings
 from eddywall.runs.walls import ARRAY_SUFFIX, WallSettings
 from eddywall.solver.axis import Axis, ChebyshevAxis
 from eddywall.solver.flow import Flow

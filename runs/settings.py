@@ -5,22 +5,17 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Any, ClassVar, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ValidationError
+
+from eddywall.closure.checked import Checked
 
 type Table = dict[str, Any]
 
-# Strict, so that neither `true` nor "2" passes for a number.
-Positive = Annotated[float, Field(gt=0, strict=True)]
-NonNegative = Annotated[float, Field(ge=0, strict=True)]
-Natural = Annotated[int, Field(ge=0, strict=True)]
 
-
-class Section(BaseModel):
-    """A TOML table that refuses unknown keys and non-finite numbers."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
+class Section(Checked):
+    """A TOML table."""
 
     # Setting one of these dotted keys on the command line drops the file's value of its partner.
     ALTERNATIVES: ClassVar[dict[str, str]] = {}

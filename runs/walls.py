@@ -7,8 +7,9 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from eddywall.closure.checked import Positive
 from eddywall.postprocess.files import sha256
-from eddywall.runs.settings import Positive, Section
+from eddywall.runs.settings import Section
 from eddywall.solver.periodic.axis import PeriodicAxis
 from eddywall.solver.periodic.mask import Mask
 

@@ -4,7 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from eddywall.closure.operators.architecture import Architecture, Checked, Count, Positive
+from eddywall.closure.checked import Checked, Count, Positive
+from eddywall.closure.operators.architecture import Architecture
 from eddywall.closure.variational import PRIOR_SIGMA
 
 INPUTS, OUTPUTS = 4, 6  # three fluctuations and the mean profile; a change and a sigma for each component

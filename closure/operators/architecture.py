@@ -1,22 +1,13 @@
 """Everything that rebuilds a neural operator, apart from its weights."""
 
 import math
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
-Count = Annotated[int, Field(ge=1, strict=True)]
-Natural = Annotated[int, Field(ge=0, strict=True)]
-Positive = Annotated[float, Field(gt=0, strict=True)]
-NonNegative = Annotated[float, Field(ge=0, strict=True)]
+from eddywall.closure.checked import Checked, Count, Natural, NonNegative, Positive
 
 INVERTIBLE = ("softplus", "sigmoid", "tanh")
-
-
-class Checked(BaseModel):
-    """Settings that refuse unknown keys and non-finite numbers."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, frozen=True)
 
 
 class Architecture(Checked):

@@ -37,13 +37,14 @@ def prepare_fit(
 ) -> tuple[Operator, Trainer]:
     """A new operator, scaled to the training data. `options` are those of `supervised_trainer`."""
     torch.manual_seed(schedule.seed)
+    symmetries = symmetries or Symmetries()
     try:
-        network = NeuralOperator(_sized(architecture, training))
+        network = NeuralOperator(_sized(architecture, training, symmetries.labels().shape[1]))
     except RuntimeError as error:
         raise ValueError(f"modes, width: the weights do not fit in memory ({error})") from error
     network.input_scaling.fit(training[0], mask)
     network.output_scaling.fit(training[1], mask)
-    inner = SymmetricOperator(network, symmetries) if symmetries is not None and symmetries.average else network
+    inner = SymmetricOperator(network, symmetries) if symmetries.average or symmetries.approximate else network
     options |= {"mask": mask, "symmetries": symmetries}
     if mask is None:
         return inner, supervised_trainer(network, training, validation, schedule, **options)
@@ -54,7 +55,7 @@ def prepare_fit(
     return masked, trainer
 
 
-def _sized(architecture: Architecture, pairs: Pairs) -> Architecture:
+def _sized(architecture: Architecture, pairs: Pairs, labels: int) -> Architecture:
     channels, grid = {"in_channels": pairs[0].shape[1], "out_channels": pairs[1].shape[1]}, pairs[0].shape[2:]
     for key, count in channels.items():
         if key in architecture.model_fields_set and getattr(architecture, key) != count:
@@ -62,7 +63,7 @@ def _sized(architecture: Architecture, pairs: Pairs) -> Architecture:
     padded = [points + round(architecture.padding * points) for points in grid]
     if any(modes > points for modes, points in zip(architecture.modes, padded, strict=True)):
         raise ValueError(f"modes: {list(architecture.modes)} are more than the grid {list(grid)} can train")
-    return architecture.model_copy(update=channels)
+    return architecture.model_copy(update=channels | {"in_channels": channels["in_channels"] + labels})
 
 
 def _extended(masked: MaskedOperator, pairs: Pairs) -> Pairs:

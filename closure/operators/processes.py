@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import torch
 from torch import distributed
 
+from eddywall.solver.devices import deal_device
+
 
 @dataclass(frozen=True)
 class Processes:
@@ -31,20 +33,13 @@ class Processes:
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    """`auto`, `cpu` or `cuda`. A host's GPUs are dealt to its processes in turn."""
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    if not torch.cuda.is_available():
-        raise ValueError("training.device: cuda was asked for, but torch finds no GPU")
-    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    return deal_device(name, int(os.environ.get("LOCAL_RANK", 0)), "training.device")
 
 
 @contextmanager
 def process_group(device_name: str = "auto") -> Iterator[Processes]:
     """Join the processes that `torchrun` started: by NCCL where each has a GPU of its own, and otherwise by gloo."""
     device = choose_device(device_name)
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
     if not distributed.is_torchelastic_launched() or os.environ["WORLD_SIZE"] == "1":
         yield Processes(device)
         return

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from eddywall.closure.operators.architecture import Checked, Count, Natural, NonNegative, Positive
+from eddywall.closure.checked import Checked, Count, Natural, NonNegative, Positive
 
 FIRST_RATE, LAST_RATE = 1 / 25, 1e-4  # as shares of the peak
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from eddywall.closure.operators.processes import Processes, choose_device
 from eddywall.closure.operators.schedule import Schedule
-from eddywall.closure.operators.symmetries import Symmetries
+from eddywall.closure.operators.symmetries import Symmetries, labelled, reordered
 from eddywall.closure.operators.trainer import Trainer
 
 type Pairs = tuple[Tensor, Tensor]  # inputs and outputs
@@ -50,17 +50,26 @@ def supervised_trainer(
     processes = processes or Processes(choose_device())
     inputs, outputs, held_inputs, held_outputs = (each.to(processes.device) for each in (*training, *validation))
     inside = None if mask is None else mask.to(processes.device)
-    orders = (symmetries or Symmetries()).orders(inputs.shape[2:], mask).to(processes.device)
+    symmetries = symmetries or Symmetries()
+    orders, labels = (
+        each.to(processes.device) for each in (symmetries.orders(inputs.shape[2:], mask), symmetries.labels())
+    )
+    held_inputs = labelled(held_inputs, labels[:1])
 
-    def batch(fields: Tensor, indices: Tensor) -> Tensor:
+    def batch(indices: Tensor) -> Pairs:
         if len(orders) == 1:
-            return fields[indices]
-        chosen = fields[indices // len(orders)]
-        return chosen.flatten(2).take_along_dim(orders[indices % len(orders), None], dim=2).view_as(chosen)
+            return inputs[indices], outputs[indices]
+        samples, images = indices // len(orders), indices % len(orders)
+        given, wanted = (reordered(fields[samples], orders[images]) for fields in (inputs, outputs))
+        return labelled(given, labels[images]), wanted
+
+    def loss(model: nn.Module, indices: Tensor) -> Tensor:
+        given, wanted = batch(indices)
+        return relative_errors(model(given), wanted, inside).mean()
 
     return Trainer(
         model,
-        lambda model, indices: relative_errors(model(batch(inputs, indices)), batch(outputs, indices), inside).mean(),
+        loss,
         len(inputs) * len(orders),
         schedule,
         validate=lambda model: mean_error(model, (held_inputs, held_outputs), inside),

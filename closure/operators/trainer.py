@@ -85,10 +85,12 @@ class Trainer:
         usable = [record for record in reversed(self.history) if math.isfinite(record.get("validation", 0))]
         return min(usable, key=lambda record: record.get("validation", 0), default=None)
 
-    def run(self, *, stop: object = False, report: Callable[[Record], None] = lambda record: None) -> Record:
+    def run(
+        self, *, stop: Callable[[], bool] = lambda: False, report: Callable[[Record], None] = lambda record: None
+    ) -> Record:
         """Train to the end, leave the best weights in the model, and return their record.
 
-        Once `stop` is true it writes a checkpoint and raises InterruptedError.
+        Once `stop()` is true it writes a checkpoint and raises InterruptedError.
         """
         saved = time.monotonic()
         while self.step < self.schedule.steps:
@@ -96,7 +98,7 @@ class Trainer:
             is_last = self.step == self.schedule.steps
             if is_last or self.step % self.schedule.validate_every == 0:
                 report(self._record())
-            wishes = torch.tensor([bool(stop) and not is_last, time.monotonic() - saved > CHECKPOINT_SECONDS])
+            wishes = torch.tensor([stop() and not is_last, time.monotonic() - saved > CHECKPOINT_SECONDS])
             is_stopping, is_due = self.processes.mean(wishes.float()).tolist()
             if is_last or is_stopping or is_due:
                 self._save()

@@ -4,11 +4,10 @@ import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count, takewhile
 from pathlib import Path
 
 from eddywall.postprocess.assessment import Assessment, assess, find_reference
-from eddywall.postprocess.ensemble import member_folder, predictive_interval
+from eddywall.postprocess.ensemble import member_folders, predictive_interval
 from eddywall.postprocess.references.reference import ReferenceFlow
 from eddywall.postprocess.sampling import Estimate
 from eddywall.postprocess.statistics import STATISTICS_FILE, Statistics, StatisticsError, pool, read_statistics
@@ -56,7 +55,7 @@ def _signed_score(assessment: Assessment) -> dict[str, Estimate]:
 
 def _with_members(run: Run) -> Run:
     """Members count once they have come as far as the run itself. What is wrong with one's average is noted."""
-    folders = list(takewhile(Path.is_dir, (member_folder(run.folder, draw) for draw in count(1))))
+    folders = member_folders(run.folder)
     wanted = max(len(folders), json.loads(run.statistics.provenance.case).get("closure", {}).get("members") or 0)
     if not wanted or not run.statistics.batches:
         return run

@@ -20,6 +20,7 @@ from eddywall.runs.schema import Case, load_case
 from eddywall.runs.settings import blaming
 from eddywall.solver.closure import Closure
 from eddywall.solver.dedalus_backend.layout import check_ranks
+from eddywall.solver.devices import deal_device
 from eddywall.solver.engine import Engine, TorchEngine
 from eddywall.solver.grid import Grid
 from eddywall.solver.periodic.grid import PeriodicGrid
@@ -58,7 +59,7 @@ def gather_parts(
         case = load_case(name_or_path, overrides)
         if closure is not None or weights is not None:
             case = case.with_closure(model=str(weights or type(closure).__name__))
-        device, corrector = choose_device(case, local_rank), None
+        device, corrector = deal_device(case.solver.device, local_rank, "solver.device"), None
         with blaming("closure.model"):
             if closure is not None and weights is None:
                 if case.closure.members or case.closure.draw:
@@ -95,17 +96,6 @@ def build_simulation(parts: Parts, ranks: Ranks) -> Simulation:
         draw, dtype = parts.case.closure.draw, getattr(torch, parts.case.solver.precision)
         return CorrectedSimulation(parts.corrector, draw, ranks=ranks, dtype=dtype, device=parts.device)
     return Simulation(build_engine(parts.case, ranks, parts.device), parts.closure)
-
-
-def choose_device(case: Case, local_rank: int) -> torch.device:
-    """The host's GPUs are dealt to its ranks in turn."""
-    if case.solver.device == "cpu" or (case.solver.device == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    if not torch.cuda.is_available():
-        raise ValueError("solver.device: cuda was asked for, but torch finds no GPU")
-    device = torch.device("cuda", local_rank % torch.cuda.device_count())
-    torch.cuda.set_device(device)
-    return device
 
 
 def check_feasible(case: Case, ranks: Ranks, local_size: int, device: torch.device) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from eddywall.closure.catalogue import SHIPPED
+from eddywall.postprocess.files import sha256
 from eddywall.postprocess.statistics import STATISTICS_FILE
 from eddywall.runs.driver import checkpoints
 from eddywall.runs.driver.fields import SavedField
@@ -79,7 +81,8 @@ def _physics_changes(case: Case, contents: Contents, state: RunState) -> list[st
     pairs["start_from"] = contents.start, state.contents.start
     changes = [f"{key} is {_shown(now)}, but was {_shown(then)}" for key, (now, then) in pairs.items() if now != then]
     if weights and earlier_weights and weights != earlier_weights:
-        changes.append(f"closure.model has other weights (SHA-256 {weights:.12}, was {earlier_weights:.12})")
+        shipped = "".join(f", as in {name}" for name, path in SHIPPED.items() if sha256(path) == earlier_weights)
+        changes.append(f"closure.model has other weights (SHA-256 {weights:.12}, was {earlier_weights:.12}{shipped})")
     return changes
 
 

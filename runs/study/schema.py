@@ -7,9 +7,10 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from eddywall.closure.catalogue import NAMES
+from eddywall.closure.checked import Natural
 from eddywall.postprocess.references.catalogue import KNOWN_FLOWS
 from eddywall.runs.schema import Box, Modes, OutputSettings, Reynolds, SolverSettings, TimeSettings
-from eddywall.runs.settings import Natural, Section, Table, load_settings
+from eddywall.runs.settings import Section, Table, load_settings
 
 STUDIES = Path(__file__).parent / "shipped"
 

@@ -8,14 +8,14 @@ from typing import Annotated, Literal
 import torch
 from pydantic import Field
 
+from eddywall.closure.checked import Count, Natural, Positive
 from eddywall.closure.corrector.bare_solver import Discretisation
 from eddywall.closure.corrector.design import Design
 from eddywall.closure.corrector.series import Series
-from eddywall.closure.operators.architecture import Count
 from eddywall.closure.training.data_set import Description, open_data_set
 from eddywall.runs import RECIPES
 from eddywall.runs.schema import Modes
-from eddywall.runs.settings import Natural, Positive, Section, Table, blaming
+from eddywall.runs.settings import Section, Table, blaming
 from eddywall.runs.training.operator_recipe import OperatorTraining
 from eddywall.runs.walls import FEWEST_FLUID_CELLS
 

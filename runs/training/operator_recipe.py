@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 from torch import Tensor
 
+from eddywall.closure.checked import Positive
 from eddywall.closure.operators.architecture import Architecture
 from eddywall.closure.operators.arrays import as_mask, as_pairs
 from eddywall.closure.operators.fitting import VALIDATION_SHARE
 from eddywall.closure.operators.schedule import Schedule
 from eddywall.closure.operators.supervised import Pairs
 from eddywall.closure.operators.symmetries import Symmetries
-from eddywall.runs.settings import Positive, Section, Table
+from eddywall.runs.settings import Section, Table
 from eddywall.runs.training.array_files import read_array
 
 

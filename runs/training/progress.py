@@ -24,7 +24,7 @@ def run_logged(trainer: Trainer, context: Context, role: Role) -> Record:
         if context.processes.rank == 0:
             write_log(context.files.log, role, trainer)
 
-    return trainer.run(stop=context.stop, report=report)
+    return trainer.run(stop=context.stop.__bool__, report=report)
 
 
 def write_log(path: Path, role: Role, trainer: Trainer, more: Sequence[dict[str, Any]] = ()) -> None:

@@ -10,20 +10,24 @@ from eddywall.closure.weights import Provenance, architecture_of
 from eddywall.postprocess.references import Reference
 from eddywall.runs.recipe import PATH_KEYS, Recipe
 
+PARENT = "the weights in model.start_from"
 
-def identity(recipe: Recipe, trainer: Trainer) -> dict[str, Any]:
-    """The recipe by dotted key. Device and time limit may change. Files may move, but a data set not change."""
+
+def identity(recipe: Recipe, trainer: Trainer, inherited: Provenance) -> dict[str, Any]:
+    """The recipe by dotted key. Device and time limit may change. Files may move, but not change."""
     tables = recipe.model_dump(mode="json", exclude={"training": {"device", "wall_clock_limit"}})
     tables = _without_folders(tables)
     tables["model"]["class"] = type(trainer.closure).__name__
     for index, (entry, trajectory) in enumerate(zip(tables.pop("trajectories"), trainer.trajectories, strict=True)):
         tables[f"trajectories[{index}]"] = entry | {"data": trajectory.data.sha256}
-    return _dotted(tables)
+    return _dotted(tables) | {PARENT: inherited.sha256}
 
 
-def changed_keys(recipe: Recipe, trainer: Trainer, saved: dict[str, Any]) -> list[str]:
+def changed_keys(recipe: Recipe, trainer: Trainer, inherited: Provenance, saved: dict[str, Any]) -> list[str]:
     """Where `identity` differs from a `saved` one. A key that is newer than that may keep its default."""
-    now, chosen = identity(recipe, trainer), _dotted(recipe.model_dump(exclude_defaults=True))
+    if PARENT not in saved and saved["model.start_from"] == "pou-mor":  # a checkpoint of version 0.1
+        saved = saved | {"model.start_from": "pou-mor-0.1"}
+    now, chosen = identity(recipe, trainer, inherited), _dotted(recipe.model_dump(exclude_defaults=True))
     return [
         key
         for key in now | saved

@@ -119,7 +119,7 @@ class Training:
     def _resume(self) -> None:
         checkpoint = newest_sound_checkpoint(self.files.checkpoint, print)
         notes = checkpoint.notes
-        if changed := changed_keys(self.recipe, self.trainer, notes["recipe"]):
+        if changed := changed_keys(self.recipe, self.trainer, self.inherited, notes["recipe"]):
             raise ValueError(f"{', '.join(changed)}: differs from the recipe in {checkpoint.path}")
         checkpoint.restore(self.trainer)
         self.best_loss = self.processes.share(notes["best_loss"])[0]  # by now every process has read the checkpoint
@@ -147,7 +147,7 @@ class Training:
     def _save_checkpoint(self) -> None:
         self.trainer.crew.synchronise()
         if self.writes:
-            recipe = identity(self.recipe, self.trainer)
+            recipe = identity(self.recipe, self.trainer, self.inherited)
             notes = {"recipe": recipe, "best_loss": self.best_loss, "log_size": self.files.log.stat().st_size}
             save_checkpoint(self.files.checkpoint, self.trainer, notes)
 

@@ -55,7 +55,7 @@ def results(name, parallel, processes, checkpoint=None):
         stop.extend([True] * (checkpoint is not None and record["step"] == 2 and processes.rank == 1))
 
     try:
-        trainer.run(stop=stop, report=note)
+        trainer.run(stop=lambda: bool(stop), report=note)
     except InterruptedError:
         trainer = build_trainer(name, parallel, processes, checkpoint)
         assert trainer.step == 2

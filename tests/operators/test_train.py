@@ -145,6 +145,22 @@ def test_an_averaged_operator_has_its_symmetries_exactly(trained):
     np.testing.assert_allclose(predict(operator, turned(cube)), turned(predict(operator, cube)), atol=1e-5)
 
 
+def test_an_approximate_mirror_does_not_hide_what_breaks_it(trained):
+    """The outputs are shifted one way, which the mirrored samples contradict unless they are told apart."""
+    inputs = np.random.default_rng(0).normal(size=(40, 6))
+    outputs = np.roll(inputs, 1, axis=1)
+    settings = ["model={ modes = [6], width = 8, depth = 2 }", "training={ steps = 400, learning_rate = 0.02 }"]
+    errors = {}
+    for name, keys in {
+        "exact": "",
+        "told": ", approximate = true",
+        "both": ", approximate = true, average = true",
+    }.items():
+        symmetries = f"symmetries={{ mirror = [0]{keys} }}"
+        errors[name] = error(trained(*settings, symmetries, out=name, inputs=inputs, outputs=outputs), inputs, outputs)
+    assert max(errors["told"], errors["both"]) < 0.6 * errors["exact"]
+
+
 def test_the_manual_s_example_trains_saves_loads_and_predicts(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     example, names = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)[0], {}

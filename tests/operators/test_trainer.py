@@ -13,14 +13,6 @@ from eddywall.closure.variational import MeanField
 MIXTURE = Architecture(modes=(6,), width=4, depth=1, layer="mor", experts=2, zero_expert=True, shares=(0.5, 0.4, 0.1))
 
 
-class StopAt:
-    def __init__(self, trainer, step):
-        self.trainer, self.step = trainer, step
-
-    def __bool__(self):
-        return self.trainer.step == self.step
-
-
 def variational_trainer(device, checkpoint=None, steps=8):
     torch.manual_seed(0)
     model, fields = MeanField(NeuralOperator(MIXTURE)), torch.randn(10, 1, 8).to(device)
@@ -48,7 +40,7 @@ def test_a_resumed_training_equals_a_straight_one(tmp_path, device):
     straight.run()
     first = variational_trainer(device, tmp_path / "checkpoint")
     with pytest.raises(InterruptedError):
-        first.run(stop=StopAt(first, 4))
+        first.run(stop=lambda: first.step == 4)
     second = variational_trainer(device, tmp_path / "checkpoint")
     assert second.step == 4
     second.run()

@@ -61,6 +61,7 @@ def test_an_ensemble_grows_on_resuming_and_is_reported(run, eddywall, posterior,
         assert all(len(axes.collections) == 1 for axes in figure.axes)
 
     shutil.rmtree(out / "members/2")
+    assert [member.name for member in load_runs([out])[0].members] == ["1", "3"]
     run(out / "members/2", *keys, "closure.draw=2", "time.end=0.7")
     (record,) = json.loads(eddywall("report", out, "--json").stdout)["runs"]
     assert record["ensemble"]["members"] == 2

@@ -133,6 +133,11 @@ def test_learned_closure_is_known_by_its_weights(run, tmp_path):
     assert "other weights" in run(tmp_path, f"closure.model={copy}", "time.end=3", resume=True, check=False).stderr
 
 
+def test_a_refusal_names_the_shipped_weights_that_the_run_began_with(run, tmp_path):
+    run(tmp_path, "closure.model=one-expert")
+    assert "as in one-expert" in run(tmp_path, "closure.model=pou-mor", "time.end=3", resume=True, check=False).stderr
+
+
 def test_used_folder_is_never_started_over(run, tmp_path):
     run(tmp_path)
     flip_a_bit(saved(tmp_path)[0] / "state.h5")

@@ -22,6 +22,7 @@ from eddywall.runs.filter_snapshots import filter_snapshots
 from eddywall.runs.recipe import RECIPES, load_recipe
 from eddywall.runs.schema import load_case
 from eddywall.runs.settings import shipped_names
+from eddywall.runs.training.provenance import PARENT
 
 RECIPE = """
 reference = "made-up.means"
@@ -155,14 +156,35 @@ def test_a_posterior_resumes_exactly_and_two_processes_train_the_same_one(train,
     assert load_weights(tmp_path / "alone", draw=1)
 
 
-def test_checkpoint_that_is_older_than_a_key_resumes_with_its_default(train, inputs, tmp_path):
-    out, checkpoint = tmp_path / "weights", tmp_path / "weights.checkpoint"
-    train(out, "training.iterations=1")
+def change_saved_recipe(out, *, without, **changes):
+    checkpoint = Path(f"{out}.checkpoint")
     notes = newest_sound_checkpoint(checkpoint, print).notes
-    del notes["recipe"]["training.memory"]
+    del notes["recipe"][without]
+    notes["recipe"] |= changes
     with safe_open(checkpoint, framework="pt") as file:
         header = file.metadata() | {"notes": json.dumps(notes)}
     save_file({name: each.clone() for name, each in load_file(checkpoint).items()}, checkpoint, header)
+
+
+def test_a_training_resumes_only_with_the_weights_that_it_began_from(train, inputs, tmp_path):
+    out, start = tmp_path / "weights", shutil.copy(inputs / "truth.safetensors", tmp_path / "start.safetensors")
+    train(out, "training.iterations=1")
+    message = train(out, "training.iterations=1", f"model.start_from={start}", resume=True, check=False).stderr
+    assert "the weights in model.start_from: differs" in message
+
+
+def test_a_training_of_version_0_1_began_from_that_version_s_weights(train, tmp_path):
+    out, keys = tmp_path / "weights", ("training.iterations=1", "model.start_from=pou-mor-0.1")
+    train(out, *keys)
+    change_saved_recipe(out, without=PARENT, **{"model.start_from": "pou-mor"})
+    assert "model.start_from: differs" in train(out, *keys, "model.start_from=pou-mor", resume=True, check=False).stderr
+    train(out, *keys, resume=True)
+
+
+def test_checkpoint_that_is_older_than_a_key_resumes_with_its_default(train, inputs, tmp_path):
+    out = tmp_path / "weights"
+    train(out, "training.iterations=1")
+    change_saved_recipe(out, without="training.memory")
     train(out, "training.iterations=1", resume=True)
     for change in ("training.memory=0.5", following(inputs / "set.h5")):
         assert "differs from the recipe" in train(out, "training.iterations=1", change, resume=True, check=False).stderr

@@ -8,10 +8,11 @@ import torch
 from matplotlib.figure import Figure
 from pydantic import Field
 
-from eddywall.closure.operators.architecture import Architecture, Count
+from eddywall.closure.checked import Count, Positive
+from eddywall.closure.operators.architecture import Architecture
 from eddywall.closure.operators.network import NeuralOperator
 from eddywall.postprocess.report import style
-from eddywall.runs.settings import Positive, Section
+from eddywall.runs.settings import Section
 from eddywall.runs.study.learning.bregman_data import BurgersData, NavierStokesData
 from eddywall.runs.study.learning.curves import draw_error_curves
 from eddywall.runs.study.learning.pairs import Training, fit, read_samples

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from pydantic import Field, model_validator
 
+from eddywall.closure.checked import Natural, Positive
 from eddywall.closure.operators.processes import choose_device
 from eddywall.closure.operators.supervised import relative_errors
-from eddywall.runs.settings import Natural, Positive, Section
+from eddywall.runs.settings import Section
 from eddywall.runs.study.learning.pairs import Split, write_arrays
 from eddywall.runs.study.learning.problems.burgers import random_waves, solve_burgers, wave_values
 from eddywall.runs.study.learning.problems.kolmogorov import KolmogorovFlow, truncated

@@ -21,7 +21,7 @@ from eddywall.postprocess.files import replace_text
 from eddywall.postprocess.report import style
 from eddywall.runs.settings import Section, Table
 from eddywall.runs.study.learning.corrector_data import DATA_FILE, Dns
-from eddywall.runs.study.learning.study import Asking, DataSet, Entry, LearningStudy, Result, Scores, Stopped, Trial
+from eddywall.runs.study.learning.study import DataSet, Entry, LearningStudy, Result, Scores, Stopped, Trial
 from eddywall.runs.training.corrector_fit import calibrated, corrector_trainer, held_out_forecasts, held_out_scores
 from eddywall.runs.training.corrector_recipe import (
     AssessmentSettings,
@@ -129,7 +129,7 @@ class CorrectorStudy(LearningStudy):
         self, trial: Trial, recipe: CorrectorRecipe, series: Series, processes: Processes, stopped: Stopped
     ) -> Scores:
         trainer = corrector_trainer(recipe, series, processes, trial.folder / "checkpoint")
-        best = trainer.run(stop=Asking(stopped))
+        best = trainer.run(stop=stopped)
         if trial.search_share is not None:
             return {"validation_error": best["validation"]}
         corrector = calibrated(recipe, series, trainer)

@@ -5,11 +5,12 @@ import shutil
 import signal
 from pathlib import Path
 
+from eddywall.closure.checked import NonNegative
 from eddywall.runs.driver.folder import SNAPSHOT_FOLDER, SUMMARY_FILE
 from eddywall.runs.driver.job import run_case
 from eddywall.runs.filter_snapshots import filter_snapshots
 from eddywall.runs.schema import Modes, load_case
-from eddywall.runs.settings import NonNegative, Section, Table
+from eddywall.runs.settings import Section, Table
 
 DATA_FILE = "filtered.h5"
 HELD_OUT_SHARE = 0.5

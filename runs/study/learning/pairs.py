@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 from torch import Tensor
 
-from eddywall.closure.operators.architecture import Count
+from eddywall.closure.checked import Count, NonNegative
 from eddywall.closure.operators.deeponet import DeepONet
 from eddywall.closure.operators.network import NeuralOperator, weight_count
 from eddywall.closure.operators.processes import Processes, choose_device
@@ -18,8 +18,8 @@ from eddywall.closure.operators.storage import save_operator
 from eddywall.closure.operators.supervised import Pairs, mean_error, supervised_trainer
 from eddywall.closure.weights_file import write_weights
 from eddywall.postprocess.files import replacing
-from eddywall.runs.settings import NonNegative, Section
-from eddywall.runs.study.learning.study import Asking, Scores, Stopped, Trial
+from eddywall.runs.settings import Section
+from eddywall.runs.study.learning.study import Scores, Stopped, Trial
 
 DATA_FILE, CHECKPOINT_FILE, WEIGHTS_FILE = "pairs.npz", "checkpoint.safetensors", "weights.safetensors"
 VALIDATIONS = 5
@@ -81,7 +81,7 @@ def fit(
         checkpoint=trial.folder / CHECKPOINT_FILE,
     )
     try:
-        validation = {"validation_error": trainer.run(stop=Asking(stopped))["validation"]}
+        validation = {"validation_error": trainer.run(stop=stopped)["validation"]}
     except InterruptedError:
         return None
     if trial.search_share:

@@ -12,7 +12,8 @@ import torch
 from matplotlib.figure import Figure
 from pydantic import Field
 
-from eddywall.closure.operators.architecture import Architecture, Count
+from eddywall.closure.checked import Count
+from eddywall.closure.operators.architecture import Architecture
 from eddywall.closure.operators.deeponet import DeepONet
 from eddywall.closure.operators.extension import SmoothExtension
 from eddywall.closure.operators.network import NeuralOperator, weight_count

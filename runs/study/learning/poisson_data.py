@@ -8,7 +8,8 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from eddywall.runs.settings import Natural, Positive, Section
+from eddywall.closure.checked import Natural, Positive
+from eddywall.runs.settings import Section
 from eddywall.runs.study.learning.pairs import Split, write_arrays
 from eddywall.runs.study.learning.problems.finite_elements import PoissonSolver, in_missing_quarter, three_quarter_disk
 from eddywall.runs.study.learning.problems.gaussian_process import GaussianProcess

@@ -11,7 +11,8 @@ from typing import Annotated, Any, ClassVar, Literal
 from matplotlib.figure import Figure
 from pydantic import Field
 
-from eddywall.runs.settings import Positive, Section, Table
+from eddywall.closure.checked import Positive
+from eddywall.runs.settings import Section, Table
 from eddywall.runs.study.plan import file_name
 from eddywall.runs.study.schema import Seeds
 
@@ -19,16 +20,6 @@ FORMAT_VERSION = 1  # of the folders under data/ and runs/
 
 type Scores = dict[str, float]
 type Stopped = Callable[[], bool]
-
-
-@dataclass(frozen=True)
-class Asking:
-    """The trainer asks by truth value whether to stop."""
-
-    stopped: Stopped
-
-    def __bool__(self) -> bool:
-        return self.stopped()
 
 
 @dataclass(frozen=True)

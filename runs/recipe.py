@@ -18,10 +18,10 @@ from eddywall.runs import RECIPES
 from eddywall.runs.schema import Box, Modes, SchemeSettings
 from eddywall.runs.settings import Section, Table, load_settings
 from eddywall.runs.walls import WallSettings
-from eddywall.solver.stability import DEFAULT_CFL
+from eddywall.solver.stability import DEFAULT_CFL, MEAN_SHARE_OF_LIMIT
 
 PATH_KEYS = {"reference", "interpolate_between", "spectra_from", "drift_from", "start_from", "data"}
-TRAINING_CFL = 0.82 * DEFAULT_CFL  # what a run's ladder of time steps gives on average
+TRAINING_CFL = MEAN_SHARE_OF_LIMIT * DEFAULT_CFL
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 
 
@@ -151,15 +151,10 @@ class Recipe(Section):
         """The flows, given each of `reference_names` loaded."""
         flows = []
         for entry in self.flows:
-            low, *others = sorted((references[name] for name in self._sources(entry)), key=lambda each: each.re_tau)
-            reference = low if entry.re_tau is None else interpolated_reference(low, others[0], entry.re_tau)
-            if entry.re_tau is not None and self.spectra_from is not None:
-                donor = references[self.spectra_from]
-                reference = with_scaled_spectra(reference, donor, low, others[0])
-                if self.drift_from is not None:
-                    second = references[self.drift_from]
-                    trial = with_scaled_spectra(donor, second, low, others[0])
-                    reference = with_drift(reference, donor, trial, second.re_tau)
+            if entry.re_tau is None:
+                reference = references[self._sources(entry)[0]]
+            else:
+                reference = self._estimate(entry.re_tau, references)
             box = entry.box
             if box is None:
                 assert entry.spacing is not None
@@ -170,6 +165,18 @@ class Recipe(Section):
             scheme = self.solver.time_scheme()
             flows.append(TrainingFlow(reference, entry.modes, box, entry.cfl, entry.weight, walls, scheme))
         return flows
+
+    def _estimate(self, re_tau: float, references: dict[str, Reference]) -> Reference:
+        low, high = sorted((references[name] for name in self.interpolate_between or ()), key=lambda each: each.re_tau)
+        estimate = interpolated_reference(low, high, re_tau)
+        if self.spectra_from is None:
+            return estimate
+        donor = references[self.spectra_from]
+        estimate = with_scaled_spectra(estimate, donor, low, high)
+        if self.drift_from is None:
+            return estimate
+        second = references[self.drift_from]
+        return with_drift(estimate, donor, with_scaled_spectra(donor, second, low, high), second.re_tau)
 
     def _sources(self, flow: FlowEntry) -> tuple[str, ...]:
         if flow.re_tau is not None:

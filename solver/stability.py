@@ -13,6 +13,8 @@ from eddywall.solver.grid import Grid
 DEFAULT_CFL = 2.4
 # The closure's force is held over a step, as in forward Euler, which is stable to dt * rate = 2.
 DAMPING_LIMIT = 1.8
+LONGEST_STEP = 0.25  # a quiescent flow sets no limit of its own
+MEAN_SHARE_OF_LIMIT = 0.82  # what a run's ladder of time steps gives on average
 
 
 def advection_rate(grid: Grid, flow: Flow, velocity: Tensor) -> Tensor:

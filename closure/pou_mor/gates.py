@@ -5,7 +5,7 @@ from torch import Tensor
 
 from eddywall.closure.pou_mor.position import FEATURES, Position, perceptron
 
-# Below this grid width in wall units the zero expert takes over, so that the closure fades on a DNS grid.
+# Below this grid width in wall units the zero expert has all the weight, so a DNS gets no stress.
 RESOLVED_WIDTH = 18.0
 
 
@@ -25,6 +25,6 @@ class Gates(torch.nn.Module):
     def forward(self, position: Position) -> Tensor:
         """Weights that sum to one: [..., y, experts + 1]."""
         shares = torch.softmax(self.network(position.features) + self.bands(position.features[..., :1]), dim=-1)
-        unresolved = torch.sigmoid(4 * torch.log(position.width_plus / RESOLVED_WIDTH))
+        unresolved = 1 - (RESOLVED_WIDTH / position.width_plus.clamp_min(RESOLVED_WIDTH)) ** 4
         active = unresolved * shares[..., :-1]
         return torch.cat([active, 1 - active.sum(-1, keepdim=True)], dim=-1)

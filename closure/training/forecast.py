@@ -75,7 +75,7 @@ class Forecast(Unrolling):
 
     def _steps_to(self, target: Tensor) -> int:
         """As many as the most demanding window needs. Those that have blown up do not count."""
-        needed = (self.interval / stable_dt(self.advection_rate(), self._damping_rate(), self.cfl)).nan_to_num(0, 0, 0)
+        needed = (self.interval / stable_dt(*self._limiting_rates(), self.cfl)).nan_to_num(0, 0, 0)
         least = (self.interval * advection_rate(self.grid, self.channel.flow, target) / self.cfl).max()
         return math.ceil(needed.max().clamp(least, MOST_REFINEMENT * least.ceil()).item())
 

@@ -39,8 +39,8 @@ class Rollout(Unrolling):
 
     @torch.no_grad()
     def run(self, steps: int) -> Sample:
-        """Advance by `steps` of the stable dt, and return the mean of their samples."""
-        advection, damping = self.advection_rate(), self._damping_rate()
+        """Advance by `steps` of a run's dt, and return the mean of their samples."""
+        advection, damping = self._limiting_rates()
         self._advective_dt.copy_(self.cfl / advection)
         self._set_dt(stable_dt(advection, damping, self.cfl))
 

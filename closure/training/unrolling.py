@@ -8,7 +8,7 @@ from torch import Tensor
 
 from eddywall.solver.closure import Closure
 from eddywall.solver.cuda_graph import graphed
-from eddywall.solver.stability import advection_rate, penalty_rate
+from eddywall.solver.stability import LONGEST_STEP, MEAN_SHARE_OF_LIMIT, advection_rate, penalty_rate
 from eddywall.solver.subgrid import Subgrid, SubgridForce
 from eddywall.solver.velocity_vorticity import VelocityVorticity
 
@@ -42,9 +42,14 @@ class Unrolling:
     def advection_rate(self) -> Tensor:
         return advection_rate(self.grid, self.channel.flow, self.channel.velocity(self.state))
 
-    def _damping_rate(self) -> Tensor:
+    def _limiting_rates(self) -> tuple[Tensor, Tensor]:
+        """The rates of advection and damping for which `stable_dt` gives the mean dt of a run.
+
+        A closure learns the errors of the time scheme too, so it must train with the steps that it will meet.
+        """
         closure = self.subgrid(self.channel.velocity(self.state), self.dt).damping_rate
-        return closure.maximum(penalty_rate(self.grid, self.channel.flow))
+        damping = closure.maximum(penalty_rate(self.grid, self.channel.flow))
+        return self.advection_rate().maximum(self.cfl / LONGEST_STEP), damping / MEAN_SHARE_OF_LIMIT
 
     def _set_dt(self, dt: Tensor) -> None:
         self.dt.copy_(dt)

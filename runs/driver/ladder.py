@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass, field
 
+from eddywall.solver.stability import LONGEST_STEP
+
 RUNGS_PER_DOUBLING = 8
-TOP_RUNG = -16  # dt = 0.25: a quiescent flow sets no limit of its own
+TOP_RUNG = round(RUNGS_PER_DOUBLING * math.log2(LONGEST_STEP))
 PATIENCE = 20  # readings in a row that must allow a higher rung
 FAR_BELOW = 12  # rungs under the limit from which dt climbs at once
 FIRST_STEP_SHARE = 1 / 256  # of the advective limit; the closure's limit is unknown until it has been called

@@ -9,6 +9,7 @@ from eddywall.closure.training.trainer import Trainer
 from eddywall.closure.weights import Provenance, architecture_of
 from eddywall.postprocess.references import Reference
 from eddywall.runs.recipe import PATH_KEYS, Recipe
+from eddywall.runs.settings import dotted
 
 PARENT = "the weights in model.start_from"
 
@@ -20,14 +21,12 @@ def identity(recipe: Recipe, trainer: Trainer, inherited: Provenance) -> dict[st
     tables["model"]["class"] = type(trainer.closure).__name__
     for index, (entry, trajectory) in enumerate(zip(tables.pop("trajectories"), trainer.trajectories, strict=True)):
         tables[f"trajectories[{index}]"] = entry | {"data": trajectory.data.sha256}
-    return _dotted(tables) | {PARENT: inherited.sha256}
+    return dotted(tables) | {PARENT: inherited.sha256}
 
 
 def changed_keys(recipe: Recipe, trainer: Trainer, inherited: Provenance, saved: dict[str, Any]) -> list[str]:
     """Where `identity` differs from a `saved` one. A key that is newer than that may keep its default."""
-    if PARENT not in saved and saved["model.start_from"] == "pou-mor":  # a checkpoint of version 0.1
-        saved = saved | {"model.start_from": "pou-mor-0.1"}
-    now, chosen = identity(recipe, trainer, inherited), _dotted(recipe.model_dump(exclude_defaults=True))
+    now, chosen = identity(recipe, trainer, inherited), dotted(recipe.model_dump(exclude_defaults=True))
     return [
         key
         for key in now | saved
@@ -35,12 +34,12 @@ def changed_keys(recipe: Recipe, trainer: Trainer, inherited: Provenance, saved:
     ]
 
 
-def _dotted(tables: dict[str, Any]) -> dict[str, Any]:
-    parts = (
-        {f"{name}.{key}": each for key, each in value.items()} if isinstance(value, dict) else {name: value}
-        for name, value in tables.items()
-    )
-    return {key: value for part in parts for key, value in part.items()}
+def saved_identity(notes: dict[str, Any]) -> dict[str, Any]:
+    """From a checkpoint's notes. Version 0.1 stored no hash of its starting weights, and had its own `pou-mor`."""
+    saved: dict[str, Any] = notes["recipe"]
+    if PARENT not in saved and saved["model.start_from"] == "pou-mor":
+        return saved | {"model.start_from": "pou-mor-0.1"}
+    return saved
 
 
 def provenance(recipe: Recipe, trainer: Trainer, references: Iterable[Reference], inherited: Provenance) -> Provenance:

@@ -24,7 +24,7 @@ from eddywall.postprocess.references import load_reference
 from eddywall.runs.recipe import Recipe, load_recipe
 from eddywall.runs.settings import blaming
 from eddywall.runs.training.context import Context, training_context
-from eddywall.runs.training.provenance import changed_keys, identity, provenance
+from eddywall.runs.training.provenance import changed_keys, identity, provenance, saved_identity
 from eddywall.solver.closure import Closure
 
 CHECKPOINT_SECONDS = 60.0
@@ -119,7 +119,7 @@ class Training:
     def _resume(self) -> None:
         checkpoint = newest_sound_checkpoint(self.files.checkpoint, print)
         notes = checkpoint.notes
-        if changed := changed_keys(self.recipe, self.trainer, self.inherited, notes["recipe"]):
+        if changed := changed_keys(self.recipe, self.trainer, self.inherited, saved_identity(notes)):
             raise ValueError(f"{', '.join(changed)}: differs from the recipe in {checkpoint.path}")
         checkpoint.restore(self.trainer)
         self.best_loss = self.processes.share(notes["best_loss"])[0]  # by now every process has read the checkpoint

@@ -126,9 +126,13 @@ def test_the_gates_are_a_partition_of_unity(experts, seed):
 
 @few
 @seeds
-def test_the_zero_expert_takes_over_on_a_dns_grid(seed):
-    dns = Grid((128, 15, 128), (2 * np.pi, np.pi))
-    assert random_closure(seed).gate_profile(dns, Flow(1 / 2800), 180 / 2800)[1][-1].min() > 0.98
+def test_a_dns_grid_gets_no_stress(seed):
+    closure = random_closure(seed)
+    width = (3.0 / 11 * 1.0 / 7) ** 0.5
+    resolved_flow, coarser = (resolved(turbulence(seed), friction_velocity=5e-5 * plus / width) for plus in (17.9, 19))
+    assert not closure(resolved_flow).stress_hat.any()
+    assert not closure(resolved_flow).damping_rate.any()
+    assert closure(coarser).stress_hat.any()
 
 
 def test_mixing_weights_equals_mixing_the_experts_stresses():

@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from eddywall.closure.classical.smagorinsky import Smagorinsky
 from eddywall.closure.pou_mor.stress import Architecture, PouMorStress
 from eddywall.closure.training.equilibrium import STRESS_EXPONENT, Equilibrium
 from eddywall.closure.training.forecast import BLOWN_UP, Forecast, relative_error
@@ -19,11 +20,14 @@ from eddywall.closure.training.soap import Soap
 from eddywall.closure.training.unrolling import clip_gradient
 from eddywall.postprocess.profiles import half_channel_spline
 from eddywall.postprocess.scores import score
+from eddywall.runs.driver.ladder import Ladder
+from eddywall.runs.recipe import TRAINING_CFL
 from eddywall.solver.channel import Channel
 from eddywall.solver.flow import Flow
 from eddywall.solver.fourier import to_grid
 from eddywall.solver.grid import Grid
 from eddywall.solver.initial import turbulent_start
+from eddywall.solver.stability import DEFAULT_CFL, stable_dt
 
 ModelFlow = runpy.run_path(str(Path(__file__).parents[1] / "postprocess" / "conftest.py"))["ModelFlow"]
 MODES, BOXES, VISCOSITIES = (8, 12, 8), [(3.0, 1.5), (4.0, 2.0)], np.array([1 / 2800, 1 / 4000])
@@ -73,6 +77,22 @@ def test_rollout_gradient_matches_finite_differences(closure, channel):
         return sum((weight * each).sum() for weight, each in zip(sensitivity, window()[1], strict=True))
 
     assert_is_gradient(rollout.gradient(sensitivity, decay=1.0), objective, closure)
+
+
+@pytest.mark.parametrize("limit", ["advection", "closure", "longest step"])
+def test_a_rollout_takes_the_steps_that_a_run_would(closure, limit):
+    box = (3.0, 1.5) if limit != "longest step" else (60.0, 30.0)
+    grid, flow = Grid(MODES, [box]), Flow(VISCOSITIES[:1])
+    channel, start = Channel(grid, flow), turbulent_start(Grid(MODES, box), Flow(VISCOSITIES[0]), 0)[:, None]
+    model = Smagorinsky()
+    model.COEFFICIENT = 3.0 if limit == "closure" else 0.001
+    rollout = Rollout(model, channel, channel.state(start), grid.tensor([TRAINING_CFL]))
+    damping = rollout.subgrid(start, rollout.dt).damping_rate
+    stable = stable_dt(rollout.advection_rate(), damping, DEFAULT_CFL).item()
+    ladder = Ladder.for_first_step(stable)
+    ladder.follow(stable)
+    rollout.run(1)
+    assert rollout.dt.item() == pytest.approx(ladder.dt, rel=0.11)
 
 
 def test_forecast_gradient_matches_finite_differences(closure, channel):

@@ -108,8 +108,8 @@ def study(
         str,
         typer.Argument(
             metavar="NAME",
-            help="A TOML file, or a shipped study: closures, stability, poisson, bregman, ablation, baselines. "
-            "The last four come in their paper's size too, as in poisson-paper.",
+            help="A TOML file, or a shipped study: closures, range, stability, poisson, bregman, ablation, "
+            "baselines. The last four come in their paper's size too, as in poisson-paper.",
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the runs and the results.")],

@@ -27,6 +27,8 @@ def identity(recipe: Recipe, trainer: Trainer, inherited: Provenance) -> dict[st
 def changed_keys(recipe: Recipe, trainer: Trainer, inherited: Provenance, saved: dict[str, Any]) -> list[str]:
     """Where `identity` differs from a `saved` one. A key that is newer than that may keep its default."""
     now, chosen = identity(recipe, trainer, inherited), dotted(recipe.model_dump(exclude_defaults=True))
+    if saved.get(PARENT):  # weights are known by their hash, under any name
+        saved = saved | {"model.start_from": now["model.start_from"]}
     return [
         key
         for key in now | saved

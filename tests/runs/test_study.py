@@ -178,11 +178,11 @@ def test_bad_input_is_refused_before_any_run(eddywall, study_file, tmp_path, arg
 
 
 def test_the_shipped_studies_resolve_the_wall_and_average_long_enough(reference_data):
-    closures, stability = (plan_trials(load_study(name)) for name in ("closures", "stability"))
+    closures, drawn, stability = (plan_trials(load_study(name)) for name in ("closures", "range", "stability"))
     assert {trial.model.closure for trial in closures} <= set(NAMES)
     assert [trial.case.time.end for trial in stability] == [1000] * 20
     assert {trial.reference.re_tau for trial in closures if trial.is_interpolated} == {1500, 2000}
     assert max(closures, key=lambda trial: trial.work).case_name == "re5200"
-    for trial in closures + stability:
+    for trial in closures + drawn + stability:
         assert trial.resolution["first_y_plus"] < 1
         assert 80 <= trial.case.average_from <= trial.case.time.end - 200

@@ -156,10 +156,11 @@ def test_a_posterior_resumes_exactly_and_two_processes_train_the_same_one(train,
     assert load_weights(tmp_path / "alone", draw=1)
 
 
-def change_saved_recipe(out, *, without, **changes):
+def change_saved_recipe(out, *, without=None, **changes):
     checkpoint = Path(f"{out}.checkpoint")
     notes = newest_sound_checkpoint(checkpoint, print).notes
-    del notes["recipe"][without]
+    if without:
+        del notes["recipe"][without]
     notes["recipe"] |= changes
     with safe_open(checkpoint, framework="pt") as file:
         header = file.metadata() | {"notes": json.dumps(notes)}
@@ -179,6 +180,14 @@ def test_a_training_of_version_0_1_began_from_that_version_s_weights(train, tmp_
     change_saved_recipe(out, without=PARENT, **{"model.start_from": "pou-mor"})
     assert "model.start_from: differs" in train(out, *keys, "model.start_from=pou-mor", resume=True, check=False).stderr
     train(out, *keys, resume=True)
+
+
+def test_a_training_resumes_when_its_starting_weights_have_a_new_name(train, tmp_path):
+    out, keys = tmp_path / "weights", ("training.iterations=1", "model.start_from=pou-mor-stage3")
+    train(out, *keys)
+    change_saved_recipe(out, **{"model.start_from": "pou-mor"})
+    train(out, *keys, resume=True)
+    assert f"{PARENT}: differs" in train(out, *keys, "model.start_from=pou-mor-0.1", resume=True, check=False).stderr
 
 
 def test_checkpoint_that_is_older_than_a_key_resumes_with_its_default(train, inputs, tmp_path):

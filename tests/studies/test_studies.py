@@ -87,7 +87,7 @@ def test_the_shipped_bregman_studies_have_every_row(name):
 @pytest.mark.parametrize(
     ("name", "overrides", "message"),
     [
-        ("poison", [], "'poison' is neither a file nor one of closures, stability, "),
+        ("poison", [], "'poison' is neither a file nor one of closures, range, stability, "),
         ("poisson", ["study=heat"], "study: should be 'poisson', 'bregman'"),
         ("poisson", ["training.step=1"], "training.step: unknown key (did you mean training.steps?)"),
         ("poisson", [*POISSON, "data.deviation=100"], "data.deviation: at 100 most sources have no solution"),

@@ -32,6 +32,11 @@ class ModelSettings(Section):
     multiplier_width: Count = 16
     pointwise_width: Count = 6
     bregman_layers: Natural = 0
+    critical_layer: bool = False
+
+    @property
+    def adds_critical_layer(self) -> bool:
+        return self.critical_layer and self.start_from is not None
 
 
 class Tolerances(Section):

@@ -9,6 +9,10 @@ from eddywall.closure.pou_mor.position import FEATURES, Position, perceptron
 RESOLVED_WIDTH = 18.0
 
 
+def unresolved_share(position: Position) -> Tensor:
+    return 1 - (RESOLVED_WIDTH / position.width_plus.clamp_min(RESOLVED_WIDTH)) ** 4
+
+
 class Gates(torch.nn.Module):
     """A softmax over `experts` and, last, the zero expert. It sees a plane's position and never the flow."""
 
@@ -25,6 +29,5 @@ class Gates(torch.nn.Module):
     def forward(self, position: Position) -> Tensor:
         """Weights that sum to one: [..., y, experts + 1]."""
         shares = torch.softmax(self.network(position.features) + self.bands(position.features[..., :1]), dim=-1)
-        unresolved = 1 - (RESOLVED_WIDTH / position.width_plus.clamp_min(RESOLVED_WIDTH)) ** 4
-        active = unresolved * shares[..., :-1]
+        active = unresolved_share(position) * shares[..., :-1]
         return torch.cat([active, 1 - active.sum(-1, keepdim=True)], dim=-1)

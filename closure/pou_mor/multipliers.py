@@ -24,6 +24,7 @@ class Tables(NamedTuple):
     average: Tensor  # [modes]: sums a product of coefficients to a plane mean
     small_scales: Tensor  # [modes]: the same, weighted by (k / cut-off)^2
     is_mean: Tensor  # [modes]
+    kx: Tensor  # [modes]: as a share of the cut-off
     bregman: tuple[Tensor, ...] = ()  # one for each Bregman layer, in its own layout
 
 
@@ -65,8 +66,8 @@ class Multipliers(torch.nn.Module):
         largest = torch.cat([couplings.abs() * size, viscosities * size**2 / 2, viscosities]).amax(-1)
         filters = torch.sigmoid(self.filters(inputs).T + 4 * size - 2) * torch.tanh(4 * size)
 
-        tables = (torch.cat([couplings, viscosities]), filters, average, average * size**2, 1.0 * ~is_fluctuation)
-        experts, filters, average, small_scales, is_mean = (
+        tables = (torch.cat([couplings, viscosities]), filters, average, average * size**2, 1.0 * ~is_fluctuation, kx)
+        experts, filters, average, small_scales, is_mean, kx = (
             torch.stack([table, table], dim=-1).flatten(-2).to(grid.dtype) for table in tables
         )
-        return Tables(experts, filters, largest, average, small_scales, is_mean)
+        return Tables(experts, filters, largest, average, small_scales, is_mean, kx)

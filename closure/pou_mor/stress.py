@@ -11,7 +11,7 @@ further expert costs almost nothing.
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, cast
 
@@ -21,6 +21,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from eddywall.closure.pou_mor.bregman import BregmanLayer
+from eddywall.closure.pou_mor.critical_layer import CriticalLayer
 from eddywall.closure.pou_mor.gates import Gates
 from eddywall.closure.pou_mor.multipliers import Multipliers, Tables
 from eddywall.closure.pou_mor.position import FEATURES, locate, perceptron
@@ -44,6 +45,7 @@ class Architecture:
     multiplier_width: int = 16
     pointwise_width: int = 6
     bregman_layers: int = 0
+    critical_layer: bool = False
 
 
 class Mixture(NamedTuple):
@@ -56,6 +58,7 @@ class Mixture(NamedTuple):
     similarity: Tensor  # [plane, 6]
     mean_viscosity: Tensor  # [plane, 1]
     q: Tensor  # [plane, 1]
+    critical_viscosity: Tensor | None  # [plane, 1]
 
 
 class PouMorStress(Closure):
@@ -79,8 +82,14 @@ class PouMorStress(Closure):
         self.local_viscosity = torch.nn.Parameter(torch.zeros(experts, 6 * hidden))
         self.similarity = torch.nn.Parameter(torch.zeros(experts, 6))
         self.mean_viscosity = torch.nn.Parameter(torch.zeros(experts, 1))
+        self.critical_layer = CriticalLayer() if architecture.critical_layer else None
         self.register_buffer("is_wall_flux", torch.tensor([False, False, False, True, False, True]), persistent=False)
         self.register_buffer("contraction", torch.tensor([1.0, 1, 1, 2, 2, 2]), persistent=False)
+
+    def add_critical_layer(self) -> None:
+        """From then on only that trains, so the stress stays as it is on every grid that does not need it."""
+        self.requires_grad_(False)
+        self.architecture, self.critical_layer = replace(self.architecture, critical_layer=True), CriticalLayer()
 
     def prepare(self, grid: Grid) -> StressModel:
         return partial(self, tables=self._tables(grid))
@@ -101,8 +110,11 @@ class PouMorStress(Closure):
         ):
             stress = _add_mixed(stress, shares, experts, source)
         excess = self._excess_viscosity(stress, strain, mixture, tables)
-        stress = stress.addcmul(excess.addcmul(mixture.mean_viscosity, tables.is_mean), strain, value=-2)
-        rate = _damping_rate(flow, mixture, tables, POINT_MARGIN * local_viscosity + PLANE_MARGIN * excess)
+        viscosity, largest = excess.addcmul(mixture.mean_viscosity, tables.is_mean), excess
+        if (critical := mixture.critical_viscosity) is not None:
+            viscosity, largest = viscosity.addcmul_(critical, tables.kx), largest + critical
+        stress = stress.addcmul(viscosity, strain, value=-2)
+        rate = _damping_rate(flow, mixture, tables, POINT_MARGIN * local_viscosity + PLANE_MARGIN * largest)
         return SubgridStress(_modes(stress, shape), rate)
 
     @torch.no_grad()
@@ -137,6 +149,7 @@ class PouMorStress(Closure):
             second_layer=second_layer * (LOCAL_VISCOSITY / second_layer.shape[-1] * local * lengths)[..., None],
             similarity=SIMILARITY * gates @ torch.tanh(4 * self.similarity) * (2 * similar / (1 + similar)),
             q=q,
+            critical_viscosity=self.critical_layer(flow, position).flatten(0, -2) if self.critical_layer else None,
             mean_viscosity=MEAN_VISCOSITY * gates @ softplus(self.mean_viscosity) * mean * q * lengths[:, 3:4],
         )
 

@@ -49,6 +49,8 @@ def provenance(recipe: Recipe, trainer: Trainer, references: Iterable[Reference]
     resolutions = [flow.resolution for flow in trainer.flows] + [each.resolution for each in trainer.trajectories]
     values = {name: [each[name] for each in resolutions] for name in resolutions[0]}
     values["dt_plus"] = trainer.dt_plus()
+    if recipe.model.adds_critical_layer:  # the parent's weights stand, and so does its range
+        values = {name: [*each, *inherited.trained_range.get(name, ())] for name, each in values.items()}
     fitted = inherited.references | {each.name: each.re_tau for each in references}
 
     record = recipe.model_dump(

@@ -172,7 +172,8 @@ def _trajectories(recipe: Recipe, open_files: ExitStack) -> Iterator[Trajectory]
 
 def _starting_weights(recipe: Recipe, own: Closure | None) -> tuple[Closure, Provenance]:
     model = recipe.model
-    if (sizes := model.model_fields_set - {"start_from"}) and (own is not None or model.start_from is not None):
+    sizes = model.model_fields_set - {"start_from", *["critical_layer"] * model.adds_critical_layer}
+    if sizes and (own is not None or model.start_from is not None):
         source = "model.start_from" if own is None else "your closure"
         raise ValueError(f"model.{min(sizes)}: the architecture is that of {source}")
     if own is not None and not own.trainable():
@@ -184,6 +185,10 @@ def _starting_weights(recipe: Recipe, own: Closure | None) -> tuple[Closure, Pro
         closure, provenance = load_closure(model.start_from, own)
     if closure is None or provenance is None:
         raise ValueError(f"model.start_from: {model.start_from!r} has no weights to train")
+    if model.adds_critical_layer:
+        if not isinstance(closure, PouMorStress) or closure.critical_layer:
+            raise ValueError("model.critical_layer: model.start_from must name a POU-MOR closure that has none")
+        closure.add_critical_layer()
     return closure, provenance
 
 

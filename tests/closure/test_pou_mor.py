@@ -20,7 +20,8 @@ few = settings(max_examples=12, deadline=None, derandomize=True)
 
 def random_closure(seed, experts=3):
     torch.manual_seed(seed)
-    closure = PouMorStress(Architecture(experts=experts, bregman_layers=seed % 3)).double().requires_grad_(False)
+    architecture = Architecture(experts=experts, bregman_layers=seed % 3, critical_layer=seed % 4 > 0)
+    closure = PouMorStress(architecture).double().requires_grad_(False)
     for parameter in closure.parameters():
         parameter += 0.3 * torch.randn_like(parameter)
     return closure
@@ -133,6 +134,20 @@ def test_a_dns_grid_gets_no_stress(seed):
     assert not closure(resolved_flow).stress_hat.any()
     assert not closure(resolved_flow).damping_rate.any()
     assert closure(coarser).stress_hat.any()
+
+
+@pytest.mark.parametrize("first_y_plus", [0.3, 0.48, 0.52, 0.6])
+def test_the_critical_layer_damps_only_where_x_is_too_fine_for_y(first_y_plus):
+    wall_unit = (1 + GRID.points[0]) / first_y_plus
+    grid = Grid(GRID.modes, (12 * 285 * 0.5**3 * wall_unit, 8 * 100 * wall_unit))  # needed from a first y+ of 0.5
+    closure, flow = random_closure(0), resolved(turbulent_start(grid, FLOW, 0), grid, 5e-5 / wall_unit)
+    before = closure(flow)
+    closure.add_critical_layer()
+    after = closure.double().requires_grad_(False)(flow)
+    added = after.stress_hat - before.stress_hat
+    assert added.any() == (first_y_plus > 0.5) == (after.damping_rate > before.damping_rate).any()
+    assert not added[..., 0].any()
+    assert contract(to_grid(added), flow.strain).mean((-2, -1)).max() < 1e-15
 
 
 def test_mixing_weights_equals_mixing_the_experts_stresses():

@@ -11,6 +11,7 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
+from eddywall.closure.catalogue import load_closure
 from eddywall.closure.pou_mor.stress import Architecture, PouMorStress
 from eddywall.closure.training.checkpoint import newest_sound_checkpoint
 from eddywall.closure.training.data_set import open_data_set
@@ -188,6 +189,18 @@ def test_a_training_resumes_when_its_starting_weights_have_a_new_name(train, tmp
     change_saved_recipe(out, **{"model.start_from": "pou-mor"})
     train(out, *keys, resume=True)
     assert f"{PARENT}: differs" in train(out, *keys, "model.start_from=pou-mor-0.1", resume=True, check=False).stderr
+
+
+def test_a_critical_layer_that_is_added_trains_alone_and_keeps_the_range(train, tmp_path):
+    out, keys = tmp_path / "weights", ("training.iterations=3", "model.critical_layer=true")
+    train(out, *keys, "model.start_from=pou-mor-stage3")
+    (parent, inherited), (closure, provenance) = load_closure("pou-mor-stage3"), load_weights(out)
+    weights = closure.state_dict()
+    assert all(weights[name].equal(each) for name, each in parent.state_dict().items())
+    assert closure.critical_layer.amplitude[-1].bias.any()
+    assert provenance.trained_range["dx_plus"] == inherited.trained_range["dx_plus"]
+    assert provenance.trained_range["first_y_plus"][1] > inherited.trained_range["first_y_plus"][1]
+    assert "has none" in train(tmp_path / "again", *keys, f"model.start_from={out}", check=False).stderr
 
 
 def test_checkpoint_that_is_older_than_a_key_resumes_with_its_default(train, inputs, tmp_path):

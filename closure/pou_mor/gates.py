@@ -7,10 +7,12 @@ from eddywall.closure.pou_mor.position import FEATURES, Position, perceptron
 
 # Below this grid width in wall units the zero expert has all the weight, so a DNS gets no stress.
 RESOLVED_WIDTH = 18.0
+TAPER = 12.0  # the wall units above that width over which the experts come in
 
 
 def unresolved_share(position: Position) -> Tensor:
-    return 1 - (RESOLVED_WIDTH / position.width_plus.clamp_min(RESOLVED_WIDTH)) ** 4
+    width = position.width_plus
+    return torch.sigmoid(4 * torch.log(width / RESOLVED_WIDTH)) * ((width - RESOLVED_WIDTH) / TAPER).clamp(0, 1)
 
 
 class Gates(torch.nn.Module):

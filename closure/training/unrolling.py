@@ -47,9 +47,10 @@ class Unrolling:
 
         A closure learns the errors of the time scheme too, so it must train with the steps that it will meet.
         """
-        closure = self.subgrid(self.channel.velocity(self.state), self.dt).damping_rate
-        damping = closure.maximum(penalty_rate(self.grid, self.channel.flow))
-        return self.advection_rate().maximum(self.cfl / LONGEST_STEP), damping / MEAN_SHARE_OF_LIMIT
+        velocity, flow = self.channel.velocity(self.state), self.channel.flow
+        advection = advection_rate(self.grid, flow, velocity).maximum(self.cfl / LONGEST_STEP)
+        damping = self.subgrid(velocity, self.dt).damping_rate.maximum(penalty_rate(self.grid, flow))
+        return advection, damping / MEAN_SHARE_OF_LIMIT
 
     def _set_dt(self, dt: Tensor) -> None:
         self.dt.copy_(dt)

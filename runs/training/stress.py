@@ -172,7 +172,9 @@ def _trajectories(recipe: Recipe, open_files: ExitStack) -> Iterator[Trajectory]
 
 def _starting_weights(recipe: Recipe, own: Closure | None) -> tuple[Closure, Provenance]:
     model = recipe.model
-    sizes = model.model_fields_set - {"start_from", *["critical_layer"] * model.adds_critical_layer}
+    sizes = model.model_fields_set - {"start_from"}
+    if model.adds_critical_layer:
+        sizes -= {"critical_layer"}
     if sizes and (own is not None or model.start_from is not None):
         source = "model.start_from" if own is None else "your closure"
         raise ValueError(f"model.{min(sizes)}: the architecture is that of {source}")
